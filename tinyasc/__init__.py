@@ -1,0 +1,5 @@
+"""From labelled recordings to a sound classifier on a microcontroller."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

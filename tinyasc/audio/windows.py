@@ -1,0 +1,30 @@
+"""Which runs of frames are windows, and how loud they are."""
+
+import numpy as np
+
+from tinyasc.audio.mel import level_weights
+from tinyasc.settings.features import FeatureSettings
+
+
+def shortest_tail(settings: FeatureSettings) -> int:
+    """The fewest frames after the last regular window that earn one more, flush with the end."""
+    return max(1, settings.frames // 10)
+
+
+def window_starts(frame_count: int, settings: FeatureSettings) -> np.ndarray:
+    """First frames of a recording's windows. `frame_count` is at least `settings.frames`."""
+    last = frame_count - settings.frames
+    starts = np.arange(0, last + 1, settings.stride)
+    return np.append(starts, last) if last - starts[-1] >= shortest_tail(settings) else starts
+
+
+def frame_powers(frames: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    """Mean square of the samples behind log-mel frames (..., bands); relative, for arrays."""
+    if settings.source == "arrays":
+        return np.exp(frames, dtype=np.float64).mean(axis=-1)
+    return np.exp(frames) @ level_weights(settings)
+
+
+def window_levels(windows: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    """Level in dBFS of log-mel windows (..., frames, bands). A full-scale sine has -3."""
+    return 10 * np.log10(frame_powers(windows, settings).mean(axis=-1))

@@ -1,0 +1,1 @@
+"""From a trained run to an INT8 .tflite file."""

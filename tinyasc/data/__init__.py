@@ -1,0 +1,1 @@
+"""Manifests, splits, known data sets and downloads."""

@@ -1,0 +1,1 @@
+"""The feature cache, and windows over a manifest."""

@@ -1,0 +1,1 @@
+"""SimPF and the architectures, in Keras."""

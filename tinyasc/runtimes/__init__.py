@@ -1,0 +1,1 @@
+"""One interface to LiteRT, TFLite Micro and compiled C."""

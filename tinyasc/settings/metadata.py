@@ -1,0 +1,66 @@
+"""What a .tflite file carries so that it alone is enough to predict, evaluate and compile."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+
+from tinyasc.settings.base import Settings
+from tinyasc.settings.features import FeatureSettings
+
+METADATA_NAME = "tinyasc"
+METADATA_VERSION = 1
+
+
+class Normalisation(Settings):
+    """Per-band statistics of the training frames. The front end applies them, not the graph."""
+
+    mean: tuple[float, ...]
+    std: tuple[PositiveFloat, ...]
+
+    def apply(self, windows: np.ndarray) -> np.ndarray:
+        """Log-mel (..., frames, bands) to the network's float input (..., bands, frames, 1)."""
+        scaled = (windows - np.float32(self.mean)) / np.float32(self.std)
+        return scaled.swapaxes(-1, -2)[..., None]
+
+
+class Decision(Settings):
+    """How windows become one answer, in constant memory and with no look-ahead.
+
+    A window whose level is below `silence_db` (dBFS) gets no label and no say. The others'
+    probabilities are averaged with the weight `10 ** (weight_exponent * level / 10)`.
+    """
+
+    weight_exponent: float = Field(0.0, ge=0, le=1)
+    silence_db: float | None = None
+
+
+class Provenance(Settings):
+    data: str = ""
+    data_fingerprint: str = ""
+    synthetic: bool = False
+    test_fold: str | None = None
+    model: str = ""
+    recipe: str = ""
+    run: str = ""
+    seed: int = 0
+    tinyasc_version: str = ""
+
+
+class Metadata(Settings):
+    format_version: int = METADATA_VERSION
+    labels: tuple[str, ...] = Field(min_length=1)
+    multi_label: bool = False
+    background: str | None = None
+    features: FeatureSettings
+    normalisation: Normalisation
+    decision: Decision = Field(default_factory=Decision)
+    provenance: Provenance = Field(default_factory=Provenance)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not len(self.normalisation.mean) == len(self.normalisation.std) == self.features.bands:
+            raise ValueError(f"the normalisation does not have {self.features.bands} bands")
+        if self.background is not None and self.background not in self.labels:
+            raise ValueError(f"the background class {self.background!r} is not one of the labels")
+        return self

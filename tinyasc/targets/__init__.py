@@ -1,0 +1,1 @@
+"""Toolchains, emulated cores and packages for build systems."""
