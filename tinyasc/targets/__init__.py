@@ -1,1 +1,1 @@
-"""Toolchains, emulated cores and packages for build systems."""
+"""Toolchains, the emulated core, and the C library's packages for build systems."""

@@ -1,0 +1,172 @@
+"""An emulated Cortex-M4 that runs functions of an ELF image and models their cycles."""
+
+import bisect
+import ctypes
+import io
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import unicorn
+from elftools.elf.elffile import ELFFile
+from unicorn import arm_const
+from unicorn.unicorn_py3.unicorn import uclib
+
+from tinyasc.targets.timing import TAKEN_BRANCH, straight_cycles
+from tinyasc.targets.toolchains import FLASH_START, RAM_START, TEMPLATES, load_host_library
+
+_PAGE = 0x1000
+_HEAP_START, _STACK_START, _STACK_SIZE = 0x2800_0000, 0x3F00_0000, 1 << 18
+_FILLER = b"\xc9"
+_ARGUMENTS = tuple(getattr(arm_const, f"UC_ARM_REG_R{number}") for number in range(4))
+_DATA = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE  # stores to executable pages are slow
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One call. `by_function` leaves out callees; `unaligned` is 0 unless it was checked."""
+
+    result: int
+    cycles: int
+    instructions: int
+    stack_bytes: int
+    by_function: dict[str, int]
+    unaligned: int = 0
+    first_unaligned_in: str | None = None
+
+
+class _Counters(ctypes.Structure):
+    _fields_ = (
+        ("blocks", ctypes.c_void_p),
+        *((name, ctypes.c_uint64) for name in ("size", "start", "end", "unaligned", "first")),
+    )
+
+
+@cache
+def _hooks() -> ctypes.CDLL:
+    source = (TEMPLATES / "emulation/counters.c").read_text(encoding="utf-8")
+    return load_host_library({"counters.c": source})
+
+
+class Core:
+    """A Cortex-M4 with its FPU, holding an image from `build_image`. Flash is read-only."""
+
+    def __init__(self, image: bytes) -> None:
+        elf = ELFFile(io.BytesIO(image))
+        sections = [section for section in elf.iter_sections() if section["sh_flags"] & 2]
+        ends = [section["sh_addr"] + section["sh_size"] for section in sections]
+        self.flash_bytes = sum(s["sh_size"] for s in sections if s["sh_type"] != "SHT_NOBITS")
+        self.static_ram_bytes = max(RAM_START, *ends) - RAM_START
+        self._return = _whole_pages(max(end for end in ends if end < RAM_START))
+        self._heap_end = _HEAP_START
+        self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
+        self._cpu.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
+        self._cpu.ctl_set_tcg_buffer_size(1 << 25)  # flushing clears all of it
+        self._cpu.mem_map(FLASH_START, self._return, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        self._cpu.mem_map(RAM_START, _whole_pages(self.static_ram_bytes + 1), _DATA)
+        self._cpu.mem_map(_STACK_START, _STACK_SIZE, _DATA)
+        for section in sections:
+            self.write(section["sh_addr"], section.data())
+        symbols = list(elf.get_section_by_name(".symtab").iter_symbols())  # type: ignore[union-attr]
+        self.symbols: dict[str, int] = {symbol.name: symbol["st_value"] for symbol in symbols}
+        self._functions = sorted(
+            (s["st_value"] & ~1, s.name) for s in symbols if s["st_info"]["type"] == "STT_FUNC"
+        )
+        self._block_costs: dict[tuple[int, int], tuple[int, int]] = {}
+
+    def allocate(self, content: bytes | int) -> int:
+        """The 8-byte aligned address of new RAM: `content`, or that many bytes of rubbish.
+
+        The block ends within 7 bytes of unmapped memory, so running over it faults.
+        """
+        data = _FILLER * content if isinstance(content, int) else content
+        size = _whole_pages(len(data) + 1)
+        self._cpu.mem_map(self._heap_end, size, _DATA)
+        address = (self._heap_end + size - max(1, len(data))) & ~7
+        self._heap_end += size + _PAGE
+        self.write(address, data)
+        return address
+
+    def write(self, address: int, content: bytes) -> None:
+        self._cpu.mem_write(address, content)
+
+    def read(self, address: int, size: int) -> bytes:
+        return bytes(self._cpu.mem_read(address, size))
+
+    def call(self, function: str, *arguments: int) -> int:
+        """Run `function` on up to four integers or addresses, and return its result, signed."""
+        for number, value in enumerate(arguments):
+            self._cpu.reg_write(_ARGUMENTS[number], value & 0xFFFF_FFFF)
+        self._cpu.reg_write(arm_const.UC_ARM_REG_SP, _STACK_START + _STACK_SIZE)
+        self._cpu.reg_write(arm_const.UC_ARM_REG_LR, self._return | 1)
+        try:
+            self._cpu.emu_start(self.symbols[function] | 1, self._return)
+        except unicorn.UcError as error:
+            place = self._cpu.reg_read(arm_const.UC_ARM_REG_PC)
+            error.add_note(f"near {place:#x}, in {self._function_at(place)}")
+            raise
+        return ctypes.c_int32(self._cpu.reg_read(_ARGUMENTS[0])).value
+
+    def measure(self, function: str, *arguments: int, check_alignment: bool = False) -> Profile:
+        """`call`, with its cycles and its stack. Checking alignment is several times slower."""
+        blocks = np.zeros((self._return // 2, 3), np.uint64)
+        counters = _Counters(blocks.ctypes.data, self._return)
+        self.write(_STACK_START, _FILLER * _STACK_SIZE)
+        with self._hooked(counters, check_alignment):
+            result = self.call(function, *arguments)
+        blocks[counters.start // 2, 1] += 1  # the return
+        by_function: Counter[str] = Counter()
+        instructions = 0
+        for halfword in np.flatnonzero(blocks[:, 0]).tolist():
+            runs, branches, size = blocks[halfword].tolist()
+            cycles, count = self._block_cost(2 * halfword, size)
+            by_function[self._function_at(2 * halfword)] += runs * cycles + branches * TAKEN_BRANCH
+            instructions += runs * count
+        stack = len(self.read(_STACK_START, _STACK_SIZE).lstrip(_FILLER))
+        return Profile(
+            result=result,
+            cycles=by_function.total(),
+            instructions=instructions,
+            stack_bytes=stack + -stack % 4,
+            by_function=dict(by_function.most_common()),
+            unaligned=counters.unaligned,
+            first_unaligned_in=self._function_at(counters.first) if counters.unaligned else None,
+        )
+
+    @contextmanager
+    def _hooked(self, counters: _Counters, check_alignment: bool) -> Iterator[None]:
+        """Install native hooks, through the C interface because the Python one wraps them."""
+        hooks = {unicorn.UC_HOOK_BLOCK: _hooks().on_block}
+        if check_alignment:
+            hooks[unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE] = _hooks().on_access
+        handles = [ctypes.c_size_t() for _ in hooks]
+        self._cpu.ctl_flush_tb()  # code that was translated earlier has no hooks
+        for handle, (kind, hook) in zip(handles, hooks.items(), strict=True):
+            callback, context = ctypes.cast(hook, ctypes.c_void_p), ctypes.byref(counters)
+            if status := uclib.uc_hook_add(
+                self._cpu._uch, ctypes.byref(handle), kind, callback, context, 1, 0
+            ):
+                raise unicorn.UcError(status)
+        try:
+            yield
+        finally:
+            for handle in handles:
+                uclib.uc_hook_del(self._cpu._uch, handle)
+            self._cpu.ctl_flush_tb()
+
+    def _block_cost(self, address: int, size: int) -> tuple[int, int]:
+        if (address, size) not in self._block_costs:
+            self._block_costs[address, size] = straight_cycles(self.read(address, size))
+        return self._block_costs[address, size]
+
+    def _function_at(self, address: int) -> str:
+        """GCC names its specialised copies of a function `name.isra.0` and so on."""
+        index = bisect.bisect_right(self._functions, address, key=lambda entry: entry[0]) - 1
+        return self._functions[index][1].partition(".")[0]
+
+
+def _whole_pages(size: int) -> int:
+    return size + -size % _PAGE

@@ -1,0 +1,110 @@
+"""Building C for a Cortex-M4 and for this computer. The default compiler comes from pip."""
+
+import ctypes
+import hashlib
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from tinyasc.errors import InputError
+from tinyasc.files import cache_folder, write_whole
+
+TEMPLATES = Path(__file__).parent / "templates"
+FLASH_START, RAM_START = 0x1000, 0x2000_0000
+
+_ZIG = (sys.executable, "-m", "ziglang", "cc")
+_ZIG_M4 = ("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp", "-rtlib=none")
+_M4 = ("-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
+_BARE = ("-O2", "-g0", "-ffunction-sections", "-fdata-sections", "-nostdlib", "-Wl,--gc-sections")
+_LINKER_SCRIPT = f"""SECTIONS {{
+    .text {FLASH_START:#x} : {{ *(.text*) *(.rodata*) }}
+    . = {RAM_START:#x};
+    .data : {{ *(.data*) }}
+    .bss : {{ *(.bss*) *(COMMON) }}
+    /DISCARD/ : {{ *(.ARM.exidx*) *(.ARM.extab*) }}
+}}"""
+
+
+def describe_compiler(cc: str | None) -> str:
+    """The name of the cross-compiler that `cc` selects, for reports."""
+    return cc or f"zig cc {metadata.version('ziglang')}"
+
+
+def build_image(
+    files: Mapping[str, str],
+    *,
+    keep: Sequence[str],
+    cc: str | None = None,
+    flags: Sequence[str] = (),
+) -> bytes:
+    """Build the .c among `files` (name to text) into a Cortex-M4 ELF image without start-up code.
+
+    The image holds the functions and variables named in `keep` and what they use. `cc` is an Arm
+    GCC such as "arm-none-eabi-gcc"; the default is Zig's Clang.
+    """
+    if cc and not shutil.which(cc):
+        raise InputError(f"--cc: cannot find the compiler {cc!r}")
+    script = f"ENTRY({keep[0]})\nEXTERN({' '.join(keep)})\n{_LINKER_SCRIPT}"
+    support = {"image.ld": script, "image-memory.c": _template("emulation/memory.c")}
+    # The build runs in another folder, where a relative path to the compiler would mean nothing.
+    compiler = (str(Path(shutil.which(cc) or cc).absolute()), *_M4) if cc else (*_ZIG, *_ZIG_M4)
+    libraries = ("-lgcc",) if cc else ("-fomit-frame-pointer",)
+    return _build(
+        [*compiler, *_BARE, "-Wl,-T,image.ld"], {**files, **support}, [*flags, *libraries]
+    )
+
+
+def load_host_library(files: Mapping[str, str]) -> ctypes.CDLL:
+    """Build the .c among `files` for this computer, or find that build in the cache, and load it."""
+    # Zig takes a minute to build its C library; on Linux the process already has one.
+    bare = ("-nostdlib", "-rtlib=none") if sys.platform == "linux" else ()
+    flags = ["-O2", "-g0", "-shared", "-fPIC", "-fno-stack-protector", *bare]
+    # The code is tuned to this processor, and a home folder may be shared by several.
+    identity = json.dumps([dict(files), flags, platform.node(), platform.machine()], sort_keys=True)
+    path = cache_folder() / "builds" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.so"
+    if not path.exists():
+        write_whole(path, _build([*_ZIG, *flags], files, ()))
+    return ctypes.CDLL(str(path.absolute()))
+
+
+def _template(name: str) -> str:
+    return (TEMPLATES / name).read_text(encoding="utf-8")
+
+
+def _build(command: Sequence[str], files: Mapping[str, str], last: Sequence[str]) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="tinyasc-") as temporary:
+        folder = Path(temporary)
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        caches = {
+            "ZIG_LOCAL_CACHE_DIR": str(folder / "zig"),
+            "ZIG_GLOBAL_CACHE_DIR": str(folder / "zig"),
+        }
+        sources = [name for name in files if name.endswith(".c")]
+        done = subprocess.run(
+            [*command, *sources, *last, "-o", "built"],
+            cwd=folder,
+            env=os.environ | caches,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if done.returncode or not (folder / "built").exists():
+            raise _build_error(command[0], done.stderr)
+        return (folder / "built").read_bytes()
+
+
+def _build_error(compiler: str, log: str) -> InputError:
+    lines = log.splitlines() or ["it gave no reason"]
+    cause = next((line for line in lines if "error" in line or "undefined" in line), lines[0])
+    name = "zig cc" if compiler == sys.executable else compiler
+    error = InputError(f"{name} could not build for the target: {cause.strip()}")
+    error.add_note(log)
+    return error
