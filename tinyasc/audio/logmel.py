@@ -1,11 +1,17 @@
-"""Samples to log-mel frames."""
+"""Samples to log-mel frames, at once or block by block."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tinyasc.audio.mel import hann_window, mel_bank
 from tinyasc.settings.features import FeatureSettings
+
+_SAMPLES_AT_ONCE = 1 << 17  # of FFT input, so that the work stays in the processor's cache
+_BANDS_AT_ONCE = 16
+_FFT_LANES = 4  # SciPy transforms rows in fours, and a row left over costs as much as four
 
 
 def log_mel(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
@@ -14,12 +20,72 @@ def log_mel(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     Frame i is centred on sample `i * hop_length`, with zeros beyond the two ends. A recording
     shorter than one window is filled with zeros.
     """
-    count = max(settings.frames, 1 + len(samples) // settings.hop_length)
-    lead = (settings.window_length + 1) // 2
-    padded = np.zeros((count - 1) * settings.hop_length + settings.window_length, np.float32)
-    kept = samples[: len(padded) - lead]
-    padded[lead : lead + len(kept)] = kept
-    frames = sliding_window_view(padded, settings.window_length)[:: settings.hop_length]
-    spectrum = scipy.fft.rfft(frames * hann_window(settings), settings.fft_size)
-    power = spectrum.real**2 + spectrum.imag**2
-    return np.log(power @ mel_bank(settings).T + np.float32(settings.floor))
+    return np.concatenate(list(log_mel_blocks([samples], settings)))
+
+
+def log_mel_blocks(
+    blocks: Iterable[np.ndarray], settings: FeatureSettings, *, live: bool = False
+) -> Iterator[np.ndarray]:
+    """The frames of `log_mel` as (n, bands) pieces, from blocks of samples of any sizes.
+
+    With `live`, a frame comes as soon as its samples have; otherwise work is gathered for speed.
+    """
+    hop, length = settings.hop_length, settings.window_length
+    held = [np.zeros((length + 1) // 2, np.float32)]
+    # Counted from the start of the next frame, so negative in the gap that a long hop leaves.
+    available = len(held[0])
+    heard = done = 0
+    for block in blocks:
+        held.append(block)
+        heard += len(block)
+        available += len(block)
+        if available >= (length if live else length + _SAMPLES_AT_ONCE):
+            samples = np.concatenate(held, dtype=np.float32)[-available:]
+            count = 1 + (available - length) // hop
+            yield _transform(samples, count, settings)
+            held = [samples[count * hop :]]
+            available -= count * hop
+            done += count
+    if count := max(settings.frames, 1 + heard // hop) - done:
+        needed = (count - 1) * hop + length
+        held.append(np.zeros(max(0, needed - available), np.float32))
+        yield _transform(
+            np.concatenate(held, dtype=np.float32)[-max(needed, available) :], count, settings
+        )
+
+
+def _transform(samples: np.ndarray, count: int, settings: FeatureSettings) -> np.ndarray:
+    """The first `count` frames of `samples`, the first of which starts at sample 0."""
+    window, filters = _tables(settings)
+    strides = (settings.hop_length * samples.itemsize, samples.itemsize)
+    frames = np.ndarray((count, len(window)), np.float32, samples, strides=strides)
+    powers = np.empty((count, settings.bands), np.float32)
+    step = max(1, _SAMPLES_AT_ONCE // settings.fft_size)
+    for first in range(0, count, step):
+        squares = _squared_spectra(frames[first : first + step], window, settings.fft_size)
+        for bands, columns, weights in filters:
+            np.matmul(squares[:, columns], weights, out=powers[first : first + step, bands])
+    powers += np.float32(settings.floor)
+    return np.log(powers, out=powers)
+
+
+def _squared_spectra(frames: np.ndarray, window: np.ndarray, fft_size: int) -> np.ndarray:
+    """(frames, 2 * bins): the square of each bin's real part, then of its imaginary part."""
+    count, length = frames.shape
+    padded = np.zeros((count + -count % _FFT_LANES, fft_size), np.float32)
+    np.multiply(frames, window, out=padded[:count, :length])
+    parts = scipy.fft.rfft(padded)[:count].view(np.float32)
+    return np.square(parts, out=parts)
+
+
+@cache
+def _tables(settings: FeatureSettings) -> tuple[np.ndarray, list[tuple[slice, slice, np.ndarray]]]:
+    """The window, and the mel bank cut into the few dense blocks that are not zero."""
+    bank = mel_bank(settings).repeat(2, axis=1)
+    filters = []
+    for first in range(0, settings.bands, _BANDS_AT_ONCE):
+        bands = slice(first, first + _BANDS_AT_ONCE)
+        used = np.flatnonzero(bank[bands].any(axis=0))
+        columns = slice(used[0], used[-1] + 1)
+        filters.append((bands, columns, np.ascontiguousarray(bank[bands, columns].T)))
+    return hann_window(settings), filters

@@ -1,5 +1,7 @@
 """Which runs of frames are windows, and how loud they are."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from tinyasc.audio.mel import level_weights
@@ -16,6 +18,28 @@ def window_starts(frame_count: int, settings: FeatureSettings) -> np.ndarray:
     last = frame_count - settings.frames
     starts = np.arange(0, last + 1, settings.stride)
     return np.append(starts, last) if last - starts[-1] >= shortest_tail(settings) else starts
+
+
+def window_blocks(
+    frame_blocks: Iterable[np.ndarray], settings: FeatureSettings
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The windows of `window_starts`, each as soon as its frames have come.
+
+    Yields their first frames (n,) and the windows (n, frames, bands), n at least 1.
+    """
+    held = np.empty((0, settings.bands), np.float32)
+    offsets = np.arange(settings.frames)
+    seen = upcoming = 0
+    for block in frame_blocks:
+        held = np.concatenate([held[-settings.frames :], block])
+        seen += len(block)
+        starts = np.arange(upcoming, seen - settings.frames + 1, settings.stride)
+        if len(starts):
+            yield starts, held[(starts - (seen - len(held)))[:, None] + offsets]
+            upcoming = int(starts[-1]) + settings.stride
+    last = seen - settings.frames
+    if upcoming and last - (upcoming - settings.stride) >= shortest_tail(settings):
+        yield np.array([last]), held[None, -settings.frames :]
 
 
 def frame_powers(frames: np.ndarray, settings: FeatureSettings) -> np.ndarray:
