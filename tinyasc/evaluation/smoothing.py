@@ -1,0 +1,17 @@
+"""Smoothing from window to window. The generated C does the same, in the same float32 steps."""
+
+import numpy as np
+
+from tinyasc.settings.smoothing import ALPHA
+
+
+def smooth(
+    smoothed: np.ndarray | None, probabilities: np.ndarray | None, *, alpha: float = ALPHA
+) -> np.ndarray | None:
+    """The smoothed (classes,) probabilities after one more window.
+
+    None stands for silence, which starts the smoothing afresh, and for the start of a stream.
+    """
+    if smoothed is None or probabilities is None:
+        return probabilities
+    return smoothed + np.float32(alpha) * (probabilities - smoothed)

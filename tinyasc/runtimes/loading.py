@@ -1,0 +1,106 @@
+"""One interface to LiteRT, TFLite Micro and the compiled C."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyasc.errors import InputError
+from tinyasc.graph.costs import activation_bytes
+from tinyasc.graph.cutting import cut_at_logits
+from tinyasc.graph.ir import Graph, Tensor
+from tinyasc.runtimes.interpreters import Invoke, litert_opener, micro_opener
+from tinyasc.runtimes.native import native_messages_to, survives
+
+RUNTIMES = ("litert", "tflm", "compiled")
+MAX_ACTIVATION_BYTES = 500_000_000
+_EDGE_TYPES = ("int8", "uint8", "int16", "float32")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A loaded network, for one thread at a time. `invoke` maps stored values to stored values."""
+
+    input: Tensor
+    output: Tensor
+    invoke: Invoke
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        """Float inputs (n, bands, frames, 1) to float32 logits (n, classes)."""
+        stored = np.empty((len(inputs), self.output.size), self.output.dtype)
+        for row, tensor in enumerate(quantise(inputs, self.input)):
+            stored[row] = self.invoke(tensor.reshape(self.input.shape)).ravel()
+        return dequantise(stored, self.output)
+
+
+def quantise(values: np.ndarray, tensor: Tensor) -> np.ndarray:
+    """Real values as `tensor` stores them, in C order."""
+    if tensor.quantization and tensor.dtype != "float32":
+        limits = np.iinfo(tensor.dtype)
+        steps = np.rint(values / np.float32(tensor.quantization.scale))
+        steps += tensor.quantization.zero_point
+        values = steps.clip(limits.min, limits.max, out=steps)
+    return values.astype(tensor.dtype, order="C")
+
+
+def dequantise(stored: np.ndarray, tensor: Tensor) -> np.ndarray:
+    """The float32 values that `tensor` means by `stored`."""
+    values = stored.astype(np.float32)
+    if tensor.quantization and tensor.dtype != "float32":
+        return (values - tensor.quantization.zero_point) * np.float32(tensor.quantization.scale)
+    return values
+
+
+def load_runtime(graph: Graph, kind: str = "litert", *, threads: int = 1) -> Runtime:
+    """Load `graph` up to its logits in one of `RUNTIMES`. Only LiteRT uses `threads`."""
+    if kind not in RUNTIMES:
+        raise InputError(f"--runtime: expected one of {', '.join(RUNTIMES)}, got {kind!r}")
+    network = cut_at_logits(graph)
+    _require_runnable(network)
+    if kind == "compiled":
+        from tinyasc.runtimes.compiled import open_compiled
+
+        invoke = open_compiled(network)
+    elif kind == "tflm":
+        invoke = _open_guarded(network, micro_opener(network), "TFLite Micro")
+    else:
+        invoke = _open_guarded(network, litert_opener(network, threads=threads), "LiteRT")
+    return Runtime(network.inputs[0], network.outputs[0], invoke)
+
+
+def _require_runnable(graph: Graph) -> None:
+    for edge in (*graph.inputs, *graph.outputs):
+        if edge.dtype not in _EDGE_TYPES:
+            raise InputError(f"{graph.name}: a classifier has no {edge.dtype} input or output")
+        steps = edge.quantization
+        if edge.dtype != "float32" and not (
+            steps and 1e-20 < steps.scale < 1e20 and abs(steps.zero_point) <= 1 << 15
+        ):
+            raise InputError(f"{graph.name}: damaged .tflite file: {edge.name!r} has no scale")
+    if not any(graph.outputs[0] in operator.outputs for operator in graph.operators):
+        raise InputError(f"{graph.name}: damaged .tflite file: no operator writes its output")
+    if (peak := max(activation_bytes(graph))) > MAX_ACTIVATION_BYTES:
+        raise InputError(
+            f"{graph.name}: it needs {peak:,} bytes to run; the limit is {MAX_ACTIVATION_BYTES:,}"
+        )
+
+
+def _open_guarded(graph: Graph, open_interpreter: Callable[[], Invoke], title: str) -> Invoke:
+    def open_and_try() -> Invoke:
+        invoke = open_interpreter()
+        result = invoke(np.zeros(graph.inputs[0].shape, graph.inputs[0].dtype))
+        if result.size != graph.outputs[0].size:
+            raise ValueError(f"its output is {result.shape}, not {graph.outputs[0].shape}")
+        return invoke
+
+    with tempfile.TemporaryFile() as log, native_messages_to(log):
+        if not survives(open_and_try):
+            raise InputError(f"{graph.name}: damaged .tflite file: it crashes {title}")
+        try:
+            return open_and_try()
+        except (RuntimeError, ValueError, TypeError, MemoryError) as error:
+            log.seek(0)
+            said = [line for line in log.read().splitlines() if not line.startswith(b"INFO")]
+            cause = said[0].decode(errors="replace") if said else " ".join(str(error).split())
+            raise InputError(f"{graph.name}: {title} cannot run it: {cause:.300}") from error
