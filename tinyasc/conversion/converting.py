@@ -1,0 +1,36 @@
+"""From a Keras model to the bytes of a .tflite file."""
+
+import numpy as np
+
+from tinyasc.graph.ir import Graph
+from tinyasc.graph.metadata import with_metadata
+from tinyasc.graph.reading import parse_graph
+from tinyasc.graph.rewrites import tidy_conversion
+from tinyasc.models.framework import Tensor, keras, quietly, tf
+from tinyasc.settings.metadata import Metadata
+
+
+def convert(
+    model: keras.Model, metadata: Metadata, *, calibration: np.ndarray | None, name: str
+) -> Graph:
+    """Convert to int8 with the ranges of `calibration` (n, bands, frames, 1), or else to float32.
+
+    The file ends in SOFTMAX, or in LOGISTIC when a window can have several labels.
+    """
+
+    def probabilities(window: Tensor) -> Tensor:
+        logits = model(window, training=False)
+        return tf.sigmoid(logits) if metadata.multi_label else tf.nn.softmax(logits)
+
+    # With a free batch size the graph would compute shapes, in operators that TFLite Micro lacks.
+    one_window = tf.TensorSpec((1, *model.input_shape[1:]))
+    with quietly():
+        function = tf.function(probabilities, autograph=False).get_concrete_function(one_window)
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
+        if calibration is not None:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.representative_dataset = lambda: ([window[None]] for window in calibration)
+            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+            converter.inference_input_type = converter.inference_output_type = tf.int8
+        content = converter.convert()
+    return parse_graph(with_metadata(tidy_conversion(content), metadata), name)

@@ -1,0 +1,61 @@
+"""Repairs to what TensorFlow's converter writes."""
+
+from typing import Any
+
+from ai_edge_litert import schema_py_generated as schema
+
+from tinyasc.graph.writing import pack_model, unpack_model
+
+_BUILTIN = schema.BuiltinOperator
+
+
+def tidy_conversion(content: bytes) -> bytes:
+    """Make each ELU an int8 operator, and drop all that a microcontroller has no use for."""
+    model = unpack_model(content)
+    _fuse_float_elus(model)
+    _drop_unused_tensors(model)
+    _drop_unused_operator_codes(model)
+    return pack_model(model)
+
+
+def _fuse_float_elus(model: Any) -> None:
+    """The converter wraps an ELU in DEQUANTIZE and QUANTIZE, though both runtimes have it in int8."""
+    graph = model.subgraphs[0]
+
+    def of_kind(builtin: int) -> list[Any]:
+        codes = model.operatorCodes
+        return [op for op in graph.operators if codes[op.opcodeIndex].builtinCode == builtin]
+
+    before = {op.outputs[0]: op for op in of_kind(_BUILTIN.DEQUANTIZE)}
+    after = {op.inputs[0]: op for op in of_kind(_BUILTIN.QUANTIZE)}
+    for elu in of_kind(_BUILTIN.ELU):
+        dequantize, quantize = before.get(elu.inputs[0]), after.get(elu.outputs[0])
+        if dequantize and quantize:
+            elu.inputs, elu.outputs = dequantize.inputs, quantize.outputs
+            graph.operators = [op for op in graph.operators if op not in (dequantize, quantize)]
+
+
+def _drop_unused_tensors(model: Any) -> None:
+    graph = model.subgraphs[0]
+    users = [graph, *graph.operators]
+    used = sorted({int(index) for user in users for index in (*user.inputs, *user.outputs)} - {-1})
+    renumbered = {old: new for new, old in enumerate(used)} | {-1: -1}
+    graph.tensors = [graph.tensors[index] for index in used]
+    for user in users:
+        user.inputs = [renumbered[index] for index in user.inputs]
+        user.outputs = [renumbered[index] for index in user.outputs]
+    # Keras's names are long, and depend on what else the process has built.
+    for index, tensor in enumerate(graph.tensors):
+        tensor.name = f"t{index}"
+    graph.tensors[graph.inputs[0]].name = "log_mel"
+    graph.tensors[graph.outputs[0]].name = "probabilities"
+    model.signatureDefs = []
+
+
+def _drop_unused_operator_codes(model: Any) -> None:
+    """A leftover code would make users register an operator that never runs."""
+    operators = model.subgraphs[0].operators
+    used = sorted({operator.opcodeIndex for operator in operators})
+    model.operatorCodes = [model.operatorCodes[index] for index in used]
+    for operator in operators:
+        operator.opcodeIndex = used.index(operator.opcodeIndex)

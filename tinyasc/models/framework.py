@@ -1,0 +1,48 @@
+"""The one place that imports TensorFlow, which it does without the start-up noise."""
+
+import logging
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from tinyasc.runtimes.native import native_messages_to
+
+__all__ = ["Tensor", "keras", "optimization_toolkit", "quietly", "tf"]
+
+Tensor = Any
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop what TensorFlow prints, whatever its log level; its errors come as exceptions."""
+    with (
+        tempfile.TemporaryFile() as log,
+        native_messages_to(log),
+        redirect_stdout(sys.__stderr__),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield
+
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+with quietly():
+    import tensorflow as tf
+
+    # Keras 2: the optimisation toolkit refuses Keras 3 models, which also train more slowly.
+    import tf_keras as keras
+
+    tf.config.list_physical_devices()
+for _library in ("tensorflow", "absl"):
+    logging.getLogger(_library).setLevel(logging.ERROR)
+
+
+def optimization_toolkit() -> Any:
+    """tensorflow-model-optimization, which only pruning and quantisation-aware training need."""
+    with quietly():
+        import tensorflow_model_optimization
+
+    return tensorflow_model_optimization

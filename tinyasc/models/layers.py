@@ -1,0 +1,45 @@
+"""Blocks that the architectures share. Maps are (batch, bands, frames, channels)."""
+
+import random
+
+from tinyasc.models.framework import Tensor, keras, tf
+
+layers = keras.layers
+
+
+class Dropout(layers.Layer):
+    """Dropout whose random state is a weight, so that a resumed run draws the same masks."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        start = tf.constant_initializer([random.getrandbits(31), 0])
+        self.state = self.add_weight("state", (2,), tf.int64, start, trainable=False)
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        if not training:
+            return inputs
+        seed = self.state.assign_add([0, 1])
+        return tf.nn.experimental.stateless_dropout(inputs, self.rate, seed, rng_alg="philox")
+
+
+def batch_norm(x: Tensor) -> Tensor:
+    # With Keras's 0.99, the statistics of a small data set lag the weights by dozens of epochs.
+    return layers.BatchNormalization(momentum=0.9)(x)
+
+
+def conv_bn(x: Tensor, filters: int, kernel: int, stride: int | tuple[int, int] = 1) -> Tensor:
+    return batch_norm(layers.Conv2D(filters, kernel, stride, "same", use_bias=False)(x))
+
+
+def fitted(x: Tensor, window: tuple[int, int]) -> tuple[int, int]:
+    """A pooling window that takes no more bands or frames than `x` has left."""
+    return min(window[0], x.shape[1]), min(window[1], x.shape[2])
+
+
+def max_pool(x: Tensor, window: tuple[int, int]) -> Tensor:
+    return layers.MaxPool2D(fitted(x, window))(x)
+
+
+def average_pool(x: Tensor, window: tuple[int, int]) -> Tensor:
+    return layers.AveragePooling2D(fitted(x, window))(x)
