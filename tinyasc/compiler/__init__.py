@@ -1,1 +1,1 @@
-"""From an int8 graph to C."""
+"""C99 from a .tflite file: the network, and the front end that feeds it from PCM."""

@@ -1,0 +1,102 @@
+import ctypes
+import subprocess
+
+import numpy as np
+import pytest
+
+from benchmarks.listener import address, python_windows
+from tinyasc.evaluation.decision import ClipVotes, hear
+from tinyasc.evaluation.smoothing import smooth
+
+SMALL = {"sample_rate": 2000, "window_length": 64, "hop_length": 20, "bands": 8, "frames": 21}
+SILENT, UNSURE = -1, -2
+
+
+def recording():
+    """Noise whose level and colour change, with digital silence and faint noise among it."""
+    random = np.random.default_rng(1)
+    gains = [3000, 40, 900, 0, 0, 0.4, 0.4, 8000, 100, 10, 2000, 300, 30, 5000]
+    pieces = [g * np.convolve(random.normal(size=900), random.normal(size=3) / 2) for g in gains]
+    return np.concatenate(pieces).round().clip(-32768, 32767).astype(np.int16)
+
+
+def feed(listener, results, start, add, *settings):
+    """The (label, scores) that a clip or a smoother holds after each result."""
+    state = np.zeros(16, np.float32)
+    start(address(state), *map(ctypes.c_float, settings))
+    for index in range(len(results)):
+        label = add(address(state), address(results[index:]))
+        yield label, state[1 : 1 + len(listener.metadata.labels)].copy()
+
+
+def top_class(probabilities, listener):
+    sure = probabilities.max(axis=-1) >= 0.5 * listener.metadata.multi_label
+    return np.where(sure, probabilities.argmax(axis=-1), UNSURE)
+
+
+@pytest.fixture(params=[(False, 0.5), (True, 0.0), (False, 1.0)])
+def heard(request, front_end):
+    multi_label, exponent = request.param
+    decision = {"silence_db": -65, "weight_exponent": exponent}
+    front = front_end(SMALL, multi_label=multi_label, decision=decision)
+    listener = front.listener()
+    results = listener.hear(recording())
+    windows = python_windows(recording(), front.metadata)
+    return listener, results, hear(windows, lambda _: front.logits(listener.inputs), front.metadata)
+
+
+def test_windows_are_decided_as_in_python(heard):
+    listener, results, python = heard
+    loud = python.weights > 0
+    assert 4 < (~loud).sum() < 12
+    np.testing.assert_allclose(results["scores"], python.probabilities * loud[:, None], atol=1e-6)
+    labels = top_class(python.probabilities, listener)
+    assert results["label"].tolist() == np.where(loud, labels, SILENT).tolist()
+
+
+def test_clips_are_decided_as_in_python(heard):
+    listener, results, python = heard
+    votes = ClipVotes(1, 4)
+    votes.add(0, python)
+    *_, (label, scores) = feed(listener, results, listener.c.net_clip_init, listener.c.net_clip_add)
+    np.testing.assert_allclose(scores, votes.probabilities[0], atol=1e-5)
+    assert label == top_class(votes.probabilities[0], listener)
+    quiet = results[results["label"] == SILENT]
+    *_, (label, scores) = feed(listener, quiet, listener.c.net_clip_init, listener.c.net_clip_add)
+    assert (label, scores.any()) == (SILENT, False)
+
+
+def test_smoothing_equals_python_to_the_bit(heard):
+    listener, results, _ = heard
+    calls = listener.c.net_smoother_init, listener.c.net_smooth
+    threshold = np.median(results["scores"].max(axis=1)[results["label"] != SILENT])
+    expected, seen = None, set()
+    steps = feed(listener, results, *calls, 0.3, threshold)
+    for result, (label, scores) in zip(results, steps, strict=True):
+        latest = None if result["label"] == SILENT else result["scores"]
+        expected = smooth(expected, latest, alpha=0.3)
+        if expected is None:
+            assert label == SILENT
+        else:
+            assert scores.tolist() == expected.tolist()
+            assert label == (expected.argmax() if expected.max() >= threshold else UNSURE)
+        seen.add(label)
+    assert seen > {SILENT, UNSURE}
+
+
+LABELS = ['say "hi"', "a/b\\c", "what??/", "*/ end /*", "café 犬1", "%s {{ x }}\n#error"]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_labels_stay_text_in_strict_c(front_end, tmp_path, compiler):
+    main = """#include <stdio.h>
+#include "net.h"
+int main(void) { for (int i = 0; i < NET_CLASSES; i++) printf("%s|", net_label_name(i)); }
+"""
+    front = front_end(SMALL, labels=LABELS, background=LABELS[3])
+    for name, text in (front.files | {"main.c": main}).items():
+        (tmp_path / name).write_text(text, encoding="ascii")
+    strict = "-std=c99 -pedantic -Wall -Wextra -Wconversion -Wshadow -Wdouble-promotion -Werror"
+    program = tmp_path / "labels"
+    subprocess.run([compiler, *strict.split(), *tmp_path.glob("*.c"), "-o", program], check=True)
+    assert subprocess.check_output(program).decode().split("|")[:-1] == LABELS

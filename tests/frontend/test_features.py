@@ -1,0 +1,122 @@
+import re
+import subprocess
+
+import librosa
+import numpy as np
+import pytest
+import scipy.signal
+import soundfile
+
+from benchmarks.listener import python_windows
+from tinyasc.audio.windows import window_levels, window_starts
+from tinyasc.errors import InputError
+from tinyasc.targets.emulator import Core
+from tinyasc.targets.toolchains import build_image
+
+REPORT = {}
+SETTINGS = [
+    REPORT,
+    {"sample_rate": 16000, "bands": 40, "fmin": 125, "fmax": 7500},
+    {"sample_rate": 32000, "window_length": 1024, "hop_length": 500, "bands": 128, "floor": 1e-10},
+    {"sample_rate": 8000, "window_length": 201, "hop_length": 333, "fft_size": 512, "bands": 9},
+    {"sample_rate": 1000, "window_length": 16, "bands": 2, "fmax": 400},
+    {"sample_rate": 48000, "window_length": 8000, "hop_length": 4000, "bands": 30, "fmax": 3000},
+]
+
+
+def signals(rate):
+    time = np.arange(int(2.3 * rate)) / rate
+    random = np.random.default_rng(0)
+    waves = {
+        "silence": 0 * time,
+        "chirp": scipy.signal.chirp(time, 0, time[-1], rate / 2),
+        "full-scale sine": np.sin(2 * np.pi * rate / 8 * time),
+        "full-scale square": np.sign(np.sin(2 * np.pi * 97 * time)),
+        "full-scale noise": random.choice([-1, 1], len(time)),
+        "lowest value": 0 * time - 1,
+        "highest frequency": np.resize([1, -1], len(time)),
+        "one-step noise": random.integers(-1, 2, len(time)) / 32768,
+        "click": np.arange(len(time)) == rate // 3,
+    }
+    return {name: (w * 32768).round().clip(-32768, 32767).astype("i2") for name, w in waves.items()}
+
+
+def librosa_windows(pcm, features):
+    power = librosa.feature.melspectrogram(
+        y=pcm / 32768,
+        sr=features.sample_rate,
+        n_fft=features.fft_size,
+        win_length=features.window_length,
+        hop_length=features.hop_length,
+        n_mels=features.bands,
+        fmin=features.fmin,
+        fmax=features.fmax,
+        pad_mode="constant",
+    )
+    frames = np.log(power.T + features.floor)
+    return frames[window_starts(len(frames), features)[:, None] + np.arange(features.frames)]
+
+
+def assert_same_features(front, listener, pcm, what):
+    results = listener.hear(pcm)
+    features = front.metadata.features
+    for windows in (python_windows(pcm, front.metadata), librosa_windows(pcm, features)):
+        errors = np.abs(np.array(listener.inputs) - front.quantise(windows))
+        assert errors.max() <= 1, what
+        assert errors.mean() < 0.05, what
+        assert results["level_db"] == pytest.approx(window_levels(windows, features), abs=0.01)
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_made_up_signals_match_python_and_librosa(front_end, settings):
+    front = front_end(settings)
+    listener = front.listener()
+    for name, pcm in signals(front.metadata.features.sample_rate).items():
+        assert_same_features(front, listener, pcm, name)
+
+
+def test_real_clips_match_python_and_librosa(front_end, shared):
+    front = front_end(REPORT)
+    listener = front.listener()
+    clips = sorted((shared / "data/esc10").glob("*/5-*.ogg"))[::8]
+    assert len(clips) == 10
+    for clip in clips:
+        assert_same_features(front, listener, soundfile.read(clip, dtype="int16")[0], clip)
+
+
+@pytest.mark.parametrize("cc", [None, "arm-none-eabi-gcc"])
+def test_a_cortex_m4_gets_the_same_bits_within_its_cycles(front_end, cc):
+    front = front_end(REPORT)
+    pcm = signals(44100)["chirp"][:88200]
+    calls = ["net_stream_init", "net_push", "net_features", "net_window"]
+    core = Core(build_image(front.files, keep=calls, cc=cc))
+    stream, scratch, ring = core.allocate(8000), core.allocate(8456), core.allocate(2 * 88200)
+    core.call("net_stream_init", stream, ring, 88200, 50)
+    pushing = core.measure("net_push", stream, core.allocate(pcm.tobytes()), len(pcm))
+    features = core.measure("net_features", stream, scratch)
+    assert (pushing.cycles + features.cycles) / 2 < 6e6
+    listener = front.listener()
+    listener.hear(pcm)
+    assert core.read(core.call("net_window", stream), 64 * 51) == listener.inputs[0].tobytes()
+
+
+def test_needs_no_library_and_pushes_without_floating_point(front_end, tmp_path):
+    for name, text in front_end(REPORT).files.items():
+        (tmp_path / name).write_text(text)
+
+    def output(command):
+        return subprocess.check_output(f"arm-none-eabi-{command}".split(), cwd=tmp_path, text=True)
+
+    output("gcc -O2 -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 -c net_audio.c")
+    symbols = [line.split()[-2:] for line in output("nm net_audio.o").splitlines()]
+    assert [name for kind, name in symbols if kind not in "tTrR"] == ["net_invoke_logits"]
+    listing = output("objdump --disassemble=net_push net_audio.o")
+    for callee in set(re.findall(r"\tbl\t.*<(.*)>", listing)):
+        listing += output(f"objdump --disassemble={callee} net_audio.o")
+    assert "\tstrh" in listing
+    assert "\tv" not in listing
+
+
+def test_an_fft_that_is_no_power_of_two_is_refused(front_end):
+    with pytest.raises(InputError, match=r"fft_size.*1764.*--fft-size 2048"):
+        front_end({"fft_size": 1764})
