@@ -80,14 +80,20 @@ def _libsndfile_blocks(sound: soundfile.SoundFile, size: int, start: float, end:
     return cut and stop == sound.frames
 
 
-def _ffmpeg_blocks(path: str, start: float, end: float, *, ignore_length: bool) -> Decoder:
+def _open_with_ffmpeg(path: str, *, ignore_length: bool = False) -> Any:
     import av
 
     options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
     if ignore_length:
         options["ignore_length"] = "1"
+    return av.open(f"file:{path}", container_options=options, metadata_errors="ignore")
+
+
+def _ffmpeg_blocks(path: str, start: float, end: float, *, ignore_length: bool) -> Decoder:
+    import av
+
     try:
-        with av.open(f"file:{path}", container_options=options, metadata_errors="ignore") as media:
+        with _open_with_ffmpeg(path, ignore_length=ignore_length) as media:
             if not media.streams.audio:
                 raise InputError("no audio in it")
             return (yield from _stream_blocks(media, media.streams.audio[0], start, end))
@@ -137,3 +143,17 @@ def _float_frames(media: Any, stream: Any) -> Iterator[Any]:
         except ValueError:
             raise InputError("its sample rate or channels change part of the way in") from None
     yield from converter.resample(None)
+
+
+def stated_seconds(path: str) -> float:
+    """A file's length by its header, without decoding it; 0 if it cannot be told."""
+    if sound := _open_with_libsndfile(path):
+        with sound:
+            return sound.frames / sound.samplerate
+    import av
+
+    try:
+        with _open_with_ffmpeg(path) as media:
+            return (media.duration or 0) / av.time_base
+    except av.FFmpegError:
+        return 0.0

@@ -1,0 +1,135 @@
+"""Which clips train, which steer the training, and which test it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from tinyasc.data.lists import fold_name
+from tinyasc.data.manifest import Manifest
+from tinyasc.errors import InputError
+
+TEST_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Sorted indices of clips. `test_fold` is None unless the test set is a fold."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    test_fold: str | None = None
+
+
+def split_clips(
+    manifest: Manifest,
+    *,
+    fold: str | None = None,
+    seed: int = 0,
+    validation_share: float = 0.2,
+    copies: np.ndarray | None = None,
+) -> Split:
+    """Use the manifest's own test and validation sets, and draw by group those that it lacks.
+
+    `copies` numbers the clips, alike for identical audio, which then stays on one side too.
+    The test set does not depend on `validation_share`.
+    """
+    marked = manifest.clips["split"].to_numpy()
+    test, test_fold = given_test_set(manifest, fold)
+    train = np.setdiff1d(np.flatnonzero((marked == "") | (marked == "train")), test)
+    validation = np.setdiff1d(np.flatnonzero(marked == "validation"), test)
+    if not len(train):
+        raise InputError(f"{manifest.name}: no clips are left for training")
+    test_random, validation_random = np.random.default_rng(seed).spawn(2)
+    if not len(test):
+        train, test = _hold_out(manifest, train, copies, TEST_SHARE, test_random, "test")
+    if validation_share and not len(validation):
+        train, validation = _hold_out(
+            manifest, train, copies, validation_share, validation_random, "validation"
+        )
+    return Split(train, validation, test, test_fold)
+
+
+def given_test_set(manifest: Manifest, fold: str | None) -> tuple[np.ndarray, str | None]:
+    """The clips of `fold`, else those marked as test, else the last fold; and the fold's name.
+
+    The indices are empty for data that has neither.
+    """
+    folds = manifest.folds
+    if fold is None:
+        marked = np.flatnonzero(manifest.clips["split"] == "test")
+        if len(marked) or not folds:
+            return marked, None
+    name = folds[-1] if fold is None else fold_name(str(fold))
+    if name not in folds:
+        has = f"the folds {', '.join(folds)}" if folds else "no folds"
+        raise InputError(f"fold {fold}: {manifest.name} has {has}")
+    return np.flatnonzero(manifest.clips["fold"] == name), name
+
+
+def _hold_out(
+    manifest: Manifest,
+    pool: np.ndarray,
+    copies: np.ndarray | None,
+    share: float,
+    random: np.random.Generator,
+    purpose: str,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Part `pool` into the clips that stay and about `share` of each class."""
+    clips = manifest.clips.iloc[pool]
+    ties = [clips["group"].to_numpy()] + ([] if copies is None else [copies[pool]])
+    # Only where nothing else is possible do a user's groups part the segments of one file.
+    for keys in ([*ties, clips["path"].to_numpy()], ties):
+        units = _connected(keys)
+        rows, classes = manifest.targets[pool].nonzero()
+        counts = coo_array((np.ones(len(rows)), (units[rows], classes))).tocsr()
+        held = _choose_units(counts, share, random, every_class=not manifest.multi_label)[units]
+        if held.any():
+            return pool[~held], pool[held]
+    raise InputError(
+        f"{manifest.name}: too few separate recordings to hold out a {purpose} set and keep every "
+        "class in training; give each class three or more files, or groups, that are not copies"
+    )
+
+
+def _connected(keys: list[np.ndarray]) -> np.ndarray:
+    """Number the clips so that any two that share a key get the same number.
+
+    The numbers follow the first key's sorted order, so the order of the rows does not matter.
+    """
+    codes = [pd.factorize(key, sort=True)[0] for key in keys]
+    offsets = np.cumsum([0] + [code.max() + 1 for code in codes])
+    others = np.concatenate([code + offset for code, offset in zip(codes, offsets, strict=False)])
+    edges = (np.ones(len(others)), (np.tile(codes[0], len(codes)), others))
+    graph = coo_array(edges, shape=(offsets[-1], offsets[-1]))
+    return connected_components(graph, directed=False)[1][codes[0]]
+
+
+def _choose_units(
+    counts: csr_array, share: float, random: np.random.Generator, *, every_class: bool
+) -> np.ndarray:
+    """Which rows of `counts` (units, classes) to hold out. No class loses its last clip."""
+    totals = counts.sum(axis=0)
+    held = np.zeros_like(totals)
+    chosen = np.zeros(counts.shape[0], bool)
+    order = random.permutation(len(chosen))
+    smallest_first = order[np.argsort(counts.sum(axis=1)[order], kind="stable")]
+    for units, filling_gaps in ((order, False), (smallest_first, True)):
+        if filling_gaps and (held.all() if every_class else held.any()):
+            break
+        for unit in units[~chosen[units]]:
+            span = slice(counts.indptr[unit], counts.indptr[unit + 1])
+            classes, clips = counts.indices[span], counts.data[span]
+            has, total = held[classes], totals[classes]
+            if filling_gaps:
+                helps = not (has.all() if every_class else held.any())
+            else:
+                # Positive if the unit lowers the squared distance from each class's share.
+                helps = (clips / total) @ (2 * (share * total - has) - clips) > 0
+            if helps and (has + clips < total).all():
+                chosen[unit] = True
+                held[classes] += clips
+    return chosen

@@ -1,0 +1,104 @@
+"""Delimited text as people and spreadsheets save it."""
+
+import csv
+import io
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+from tinyasc.errors import InputError
+
+MAX_BYTES = 1_000_000_000
+_TITLE_LINES = 50
+_LAST_LINE = "\0"  # comes out as a row of its own unless an open quote swallows it
+
+log = logging.getLogger(__name__)
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file, with or without a byte-order mark."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: larger than the {MAX_BYTES // 10**9} GB that a list may have")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f'{path}: not UTF-8 text; save the list as "CSV UTF-8"') from None
+
+
+def read_table(
+    path: Path, columns: Mapping[str, Sequence[str]], *, required: int, note_unused: bool = False
+) -> tuple[dict[str, str], Iterator[tuple[int, dict[str, str]]]]:
+    """The heading found for each column, and (line number, cells by column) for each row.
+
+    `columns` gives the headings that each column may have, best first, in lower case without
+    punctuation. The first `required` of them must be there.
+    """
+    text = read_text(path)
+    delimiter, line, header = _find_header(path, text, dict(islice(columns.items(), required)))
+    places = _places(header, columns)
+    headings = [_plain(cell) for cell in header]
+    for place in places.values():
+        if headings.count(headings[place]) > 1:
+            raise InputError(f"{path}: two columns are named {header[place]!r}")
+    unused = [cell for place, cell in enumerate(header) if cell and place not in places.values()]
+    if note_unused and unused:
+        log.info("%s: not using the columns %s", path, ", ".join(map(repr, unused)))
+    rows = _rows(path, text, delimiter, line, header, places)
+    return {name: headings[place] for name, place in places.items()}, rows
+
+
+def _plain(heading: str) -> str:
+    """`Start time (s)` gives `starttime`."""
+    return re.sub(r"[(\[]s(ec(ond)?s?)?[)\]]|[\W_]", "", heading.casefold())
+
+
+def _places(header: Sequence[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    headings = [_plain(cell) for cell in header]
+    return {
+        name: headings.index(found[0])
+        for name, accepted in columns.items()
+        if (found := [heading for heading in accepted if heading in headings])
+    }
+
+
+def _find_header(
+    path: Path, text: str, required: Mapping[str, Sequence[str]]
+) -> tuple[str, int, list[str]]:
+    for number, line in enumerate(text[:100_000].split("\n")[:_TITLE_LINES], 1):
+        for delimiter in ",\t;|":
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            if len(_places(cells, required)) == len(required):
+                return delimiter, number, [cell.strip() for cell in cells]
+    start = text.lstrip().partition("\n")[0]
+    raise InputError(
+        f"{path}: no header with the columns {' and '.join(required)}; it starts {start!r:.80}"
+    )
+
+
+def _rows(
+    path: Path, text: str, delimiter: str, skip: int, header: list[str], places: dict[str, int]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = chain(islice(io.StringIO(text), skip, None), [_LAST_LINE])
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    width = max(place for place, cell in enumerate(header) if cell) + 1
+    number = skip + 1
+    try:
+        for row in reader:
+            if row == [_LAST_LINE]:
+                return
+            cells = [cell.strip() for cell in row] + [""] * (width - len(row))
+            if cells[: len(row)] and cells[len(row) - 1].endswith(_LAST_LINE):
+                break
+            if any(cells[width:]):
+                raise InputError(
+                    f"{path}, line {number}: more cells than the header has; "
+                    f"put quotes around text that holds {delimiter!r}"
+                )
+            if any(cells) and cells[:width] != header[:width]:
+                yield number, {name: cells[place] for name, place in places.items()}
+            number = skip + reader.line_num + 1
+    except csv.Error:
+        pass  # a cell of over 128 KB, which is what an open quote makes of a long list
+    raise InputError(f"{path}, line {number}: a quote is never closed")
