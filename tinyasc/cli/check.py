@@ -43,8 +43,11 @@ def _print_operators(operators: list[dict[str, Any]]) -> None:
     print_table(
         ("#", "Operator", "Type", "Output", "Parameters", "NeSsi", "MACs", "NeSsi", "Live bytes"),
         (
-            (row["index"], row["name"], row["type"], "x".join(map(str, row["output_shape"])))
-            + tuple(f"{row[count]:,}" for count in counts)
+            (
+                *(row[key] for key in ("index", "name", "type")),
+                "x".join(map(str, row["output_shape"])),
+                *(f"{row[count]:,}" for count in counts),
+            )
             for row in operators
         ),
         left=4,

@@ -24,7 +24,7 @@ class Heard:
 
 def hear(windows: np.ndarray, logits_of: LogitsOf, metadata: Metadata) -> Heard:
     """Classify and weigh log-mel windows (n, frames, bands)."""
-    logits = np.asarray(logits_of(metadata.normalisation.apply(windows)))
+    logits = np.asarray(logits_of(metadata.normalisation.apply(windows)), np.float64)
     return Heard(
         to_probabilities(logits, multi_label=metadata.multi_label),
         window_weights(window_levels(windows, metadata.features), metadata.decision),

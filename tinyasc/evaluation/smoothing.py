@@ -1,4 +1,4 @@
-"""Smoothing from window to window. The generated C does the same, in the same float32 steps."""
+"""Smoothing from window to window. The generated C does the same."""
 
 import numpy as np
 
@@ -14,4 +14,4 @@ def smooth(
     """
     if smoothed is None or probabilities is None:
         return probabilities
-    return smoothed + np.float32(alpha) * (probabilities - smoothed)
+    return smoothed + alpha * (probabilities - smoothed)

@@ -10,15 +10,15 @@ from tinyasc.graph.reading import parse_graph
 from tinyasc.graph.writing import pack_model, unpack_model
 
 
-def cut_at_logits(graph: Graph) -> Graph:
-    """`graph` without its last SOFTMAX or LOGISTIC, and without conversions at its two ends."""
+def cut_edges(graph: Graph, *, at_logits: bool) -> Graph:
+    """Drop the conversions at the two ends and, with `at_logits`, the last SOFTMAX or LOGISTIC."""
     if len(graph.inputs) != 1 or len(graph.outputs) != 1 or not graph.operators:
         raise InputError(
             f"{graph.name}: a classifier has one input, one output and some operators; it has "
             f"{len(graph.inputs)}, {len(graph.outputs)} and {len(graph.operators)}"
         )
     kept, (source,), (logits,) = list(graph.operators), graph.inputs, graph.outputs
-    for names in (CONVERSIONS, ("SOFTMAX", "LOGISTIC")):
+    for names in (CONVERSIONS, ("SOFTMAX", "LOGISTIC") if at_logits else ()):
         if len(kept) > 1 and kept[-1].name in names and kept[-1].outputs == (logits,):
             logits = _only_input(graph, kept.pop())
     readers = [operator for operator in kept if source in operator.inputs]

@@ -1,37 +1,52 @@
 """One interface to LiteRT, TFLite Micro and the compiled C."""
 
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
 from tinyasc.errors import InputError
 from tinyasc.graph.costs import activation_bytes
-from tinyasc.graph.cutting import cut_at_logits
+from tinyasc.graph.cutting import cut_edges
 from tinyasc.graph.ir import Graph, Tensor
 from tinyasc.runtimes.interpreters import Invoke, litert_opener, micro_opener
 from tinyasc.runtimes.native import native_messages_to, survives
 
-RUNTIMES = ("litert", "tflm", "compiled")
+RUNTIMES = {"litert": "LiteRT", "tflm": "TFLite Micro", "compiled": "Compiled C"}
 MAX_ACTIVATION_BYTES = 500_000_000
 _EDGE_TYPES = ("int8", "uint8", "int16", "float32")
 
 
-@dataclass(frozen=True)
 class Runtime:
-    """A loaded network, for one thread at a time. `invoke` maps stored values to stored values."""
+    """A loaded network. Threads may share it: each call borrows an interpreter of its own."""
 
-    input: Tensor
-    output: Tensor
-    invoke: Invoke
+    def __init__(self, graph: Graph, open_invoke: Callable[[], Invoke], first: Invoke) -> None:
+        self.input, self.output = graph.inputs[0], graph.outputs[0]
+        self._open_invoke, self._idle = open_invoke, [first]
+
+    @contextmanager
+    def borrowed(self) -> Iterator[Invoke]:
+        """A function from the input tensor to the output tensor, both as they are stored."""
+        try:
+            invoke = self._idle.pop()
+        except IndexError:
+            invoke = self._open_invoke()
+        yield invoke
+        self._idle.append(invoke)
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """Stored inputs (n, ...) to stored outputs (n, classes)."""
+        results = np.empty((len(inputs), self.output.size), self.output.dtype)
+        with self.borrowed() as invoke:
+            for row, tensor in enumerate(inputs.reshape(-1, *self.input.shape)):
+                results[row] = invoke(tensor).ravel()
+        return results
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """Float inputs (n, bands, frames, 1) to float32 logits (n, classes)."""
-        stored = np.empty((len(inputs), self.output.size), self.output.dtype)
-        for row, tensor in enumerate(quantise(inputs, self.input)):
-            stored[row] = self.invoke(tensor.reshape(self.input.shape)).ravel()
-        return dequantise(stored, self.output)
+        return dequantise(self.outputs(quantise(inputs, self.input)), self.output)
 
 
 def quantise(values: np.ndarray, tensor: Tensor) -> np.ndarray:
@@ -52,21 +67,23 @@ def dequantise(stored: np.ndarray, tensor: Tensor) -> np.ndarray:
     return values
 
 
-def load_runtime(graph: Graph, kind: str = "litert", *, threads: int = 1) -> Runtime:
-    """Load `graph` up to its logits in one of `RUNTIMES`. Only LiteRT uses `threads`."""
+def load_runtime(
+    graph: Graph, kind: str = "litert", *, threads: int = 1, whole: bool = False
+) -> Runtime:
+    """Load `graph` in one of `RUNTIMES`, up to its logits unless `whole`.
+
+    Only LiteRT uses `threads`.
+    """
     if kind not in RUNTIMES:
         raise InputError(f"--runtime: expected one of {', '.join(RUNTIMES)}, got {kind!r}")
-    network = cut_at_logits(graph)
+    network = cut_edges(graph, at_logits=not whole)
     _require_runnable(network)
     if kind == "compiled":
         from tinyasc.runtimes.compiled import open_compiled
 
-        invoke = open_compiled(network)
-    elif kind == "tflm":
-        invoke = _open_guarded(network, micro_opener(network), "TFLite Micro")
-    else:
-        invoke = _open_guarded(network, litert_opener(network, threads=threads), "LiteRT")
-    return Runtime(network.inputs[0], network.outputs[0], invoke)
+        return Runtime(network, partial(open_compiled, network), open_compiled(network))
+    opener = micro_opener(network) if kind == "tflm" else litert_opener(network, threads=threads)
+    return Runtime(network, opener, _open_guarded(network, opener, RUNTIMES[kind]))
 
 
 def _require_runnable(graph: Graph) -> None:

@@ -1,0 +1,73 @@
+"""`tinyasc benchmark`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tinyasc.cli.options import given
+from tinyasc.cli.output import JsonOption, print_json, print_table
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(benchmark)
+
+
+def benchmark(
+    model: Annotated[Path, typer.Argument(help="Any .tflite classifier.")],
+    target: Annotated[str, typer.Option(help="host, or an emulated core: cortex-m4.")] = "host",
+    runtime: Annotated[
+        str | None, typer.Option(help="litert, tflm or compiled. [default: the first two]")
+    ] = None,
+    runs: Annotated[
+        int | None, typer.Option(help="Timed calls. [default: about two seconds of them]")
+    ] = None,
+    warmup: Annotated[int, typer.Option(help="Calls before the timing starts.")] = 5,
+    threads: Annotated[int, typer.Option(help="For LiteRT.")] = 1,
+    clock: Annotated[float | None, typer.Option(help="The target's clock in MHz.")] = None,
+    cc: Annotated[str | None, typer.Option(help="The target's C compiler.")] = None,
+    optimize: Annotated[str | None, typer.Option(help="As for compile.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Latency in the interpreters here, or cycles, RAM and flash on an emulated core."""
+    from tinyasc.evaluation import benchmarking
+
+    result = benchmarking.benchmark(
+        model,
+        target=target,
+        runtime=runtime,
+        runs=runs,
+        warmup=warmup,
+        threads=threads,
+        **given(clock=clock, cc=cc, optimize=optimize),
+    )
+    if json:
+        print_json(result)
+    elif target == "host":
+        _print_latencies(result)
+    else:
+        from tinyasc.cli.benchmark_target import print_target_benchmark
+
+        print_target_benchmark(result)
+
+
+def _print_latencies(result: dict[str, Any]) -> None:
+    from tinyasc.runtimes.loading import RUNTIMES
+
+    timings = {RUNTIMES[kind]: timing for kind, timing in result["runtimes"].items()}
+    if result["features"]:
+        timings["Log-mel features"] = result["features"]
+    statistics = ("mean", "min", "p50", "p90", "p99")
+    keys = [f"{name}_ms" for name in statistics]
+    print(
+        f"{result['model']}: ms a window on this computer, after {result['warmup']} warm-up calls"
+    )
+    print_table(
+        ("", "Threads", "Runs", *statistics),
+        (
+            (title, row.get("threads", 1), row["runs"], *(f"{row[key]:.3f}" for key in keys))
+            for title, row in timings.items()
+        ),
+    )
+    for kind, cause in result["unavailable"].items():
+        print(f"{RUNTIMES[kind]} was not timed: {cause}")

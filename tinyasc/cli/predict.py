@@ -1,0 +1,160 @@
+"""`tinyasc predict`"""
+
+import csv
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from tinyasc.cli.evaluate import RuntimeOption
+from tinyasc.cli.options import given
+from tinyasc.cli.output import JsonOption, print_json, print_table
+from tinyasc.data.cells import safe_cell
+from tinyasc.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+Entry = dict[str, Any]
+_LONG_SECONDS = 30
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(predict)
+
+
+def predict(
+    audio: Annotated[list[str], typer.Argument(help="Files, folders, or - for standard input.")],
+    model: Annotated[
+        Path | None, typer.Option("--model", "-m", help="[default: the bundled ESC-10 model]")
+    ] = None,
+    timeline: Annotated[
+        bool, typer.Option("--timeline", help="Smoothed, merged segments in place of one label.")
+    ] = False,
+    style: Annotated[
+        Literal["table", "csv", "jsonl", "audacity"],
+        typer.Option("--format", help="Audacity labels are always a timeline."),
+    ] = "table",
+    hop: Annotated[
+        float | None, typer.Option(help="Seconds between windows. [default: the model's]")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            help="Say 'unsure' below this probability. "
+            "[default: 0.4 for timelines and streams, 0 for whole files, 0.5 for multi-label]"
+        ),
+    ] = None,
+    alpha: Annotated[
+        float | None,
+        typer.Option(help="A new window's share in the smoothing; 1 turns it off. [default: 0.5]"),
+    ] = None,
+    rate: Annotated[
+        int | None, typer.Option(help="Hz of raw 16-bit PCM. [default: the model's]")
+    ] = None,
+    channels: Annotated[int | None, typer.Option(help="Of raw PCM. [default: 1]")] = None,
+    runtime: RuntimeOption = "litert",
+    json: JsonOption = False,
+) -> None:
+    """Label recordings, or live audio: arecord -f S16_LE -r 44100 | tinyasc predict -"""
+    from tinyasc.evaluation import prediction
+
+    if json and style != "table":
+        raise InputError("--json and --format exclude each other")
+    if "-" in audio and sys.stdin.isatty():
+        raise InputError("standard input is a terminal; pipe audio into it, as arecord does")
+    timeline = timeline or style == "audacity"
+    options = given(hop=hop, threshold=threshold, alpha=alpha, rate=rate, channels=channels)
+    options |= {"model": model, "runtime": runtime, "timeline": timeline}
+    if audio == ["-"] and not json:
+        _print_spans(prediction.listen(**options), style)
+        return
+    if style == "audacity" and (audio[1:] or Path(audio[0]).is_dir()):
+        raise InputError("--format audacity writes the labels of one recording; name one file")
+    outcome = prediction.predict(audio, **options)
+    if json:
+        print_json(outcome)
+    elif timeline:
+        _print_timelines(outcome["results"], style)
+    else:
+        _print_labels(outcome["results"], outcome["labels"], style)
+    if outcome["errors"]:
+        raise InputError(prediction.describe_errors(outcome["errors"]))
+
+
+def _print_labels(results: Sequence[Entry], labels: Sequence[str], style: str) -> None:
+    if style == "jsonl":
+        for result in results:
+            print_json(result)
+    elif style == "csv":
+        _print_csv_row("file", "seconds", "label", "status", "confidence", *labels)
+        for result in results:
+            scores = (_rounded(result["probabilities"].get(label)) for label in labels)
+            _print_csv_row(result["file"], _rounded(result["seconds"]), *_cells(result), *scores)
+    else:
+        print_table(
+            ("File", "Label", "Confidence", "Seconds"),
+            ((r["file"], _caption(r), _percent(r), f"{r['seconds']:.1f}") for r in results),
+            left=2,
+        )
+        if any(result["seconds"] > _LONG_SECONDS for result in results):
+            logger.info("--timeline shows what happens when in a long recording.")
+
+
+def _print_timelines(results: Sequence[Entry], style: str) -> None:
+    if style == "table":
+        for result in results:
+            print(result["file"])
+            _print_spans(result["segments"], style)
+    else:
+        _print_spans(({"file": r["file"]} | s for r in results for s in r["segments"]), style)
+
+
+def _print_spans(spans: Iterable[Entry], style: str) -> None:
+    """Print windows or segments one by one, so that live results are seen at once."""
+    for count, span in enumerate(spans):
+        start, end = span["start"], span["end"]
+        if style == "jsonl":
+            print_json(span)
+        elif style == "csv":
+            if count == 0:
+                _print_csv_row("file", "start", "end", "label", "status", "confidence")
+            _print_csv_row(span.get("file"), start, end, *_cells(span))
+        elif style == "table":
+            if count == 0:
+                print(f"{'Start':>11}  {'End':>11}  Confidence  Label")
+            print(f"{_clock(start):>11}  {_clock(end):>11}  {_percent(span):>10}  {_caption(span)}")
+        elif span["status"] != "silent":
+            print(f"{start:.6f}\t{end:.6f}\t{' '.join(_caption(span).split())}")
+        sys.stdout.flush()
+
+
+def _names(entry: Entry) -> str:
+    return "; ".join(entry.get("labels") or [entry["label"] or ""])
+
+
+def _caption(entry: Entry) -> str:
+    return _names(entry) or f"({entry['status']})"
+
+
+def _cells(entry: Entry) -> tuple[object, ...]:
+    return _names(entry), entry["status"], _rounded(entry["confidence"])
+
+
+def _print_csv_row(*cells: object) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerow(map(safe_cell, cells))
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.8g}")
+
+
+def _percent(entry: Entry) -> str:
+    return "" if entry["confidence"] is None else f"{entry['confidence']:.0%}"
+
+
+def _clock(seconds: float) -> str:
+    minutes, hundredths = divmod(round(seconds * 100), 6000)
+    return f"{minutes // 60}:{minutes % 60:02}:{hundredths / 100:05.2f}"
