@@ -2,11 +2,15 @@
 
 import io
 import logging
+import sys
+import wave
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from tinyasc.audio.decoding import Block
-from tinyasc.audio.recordings import Recording, pcm_blocks
+import soundfile
+
+from tinyasc.audio.decoding import BLOCK_FRAMES, Block
+from tinyasc.audio.recordings import Recording
 from tinyasc.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -17,9 +21,21 @@ _CONTAINERS = {
     b"FORM": "aiff", b".snd": "au", b"caff": "caf", b"\x1aE\xdf\xa3": "matroska",
     b"ID3\x03": "mp3", b"ID3\x04": "mp3",
 }  # fmt: skip
-_HEAD_BYTES = 8
+_HEAD_BYTES = 512
+_PCM_TYPES = {1: "PCM_U8", 2: "PCM_16", 3: "PCM_24", 4: "PCM_32"}
+_ENDLESS = 0x7FFE0000  # recorders state a size like this for a stream without an end
 # FFmpeg would otherwise hold back seconds of sound to study it.
 _NO_PROBING = {"probesize": "32", "analyzeduration": "1"}
+
+
+class _Pcm(NamedTuple):
+    """`size` bytes of little-endian samples, each `width` bytes, after `offset` bytes."""
+
+    rate: int
+    channels: int
+    width: int = 2
+    offset: int = 0
+    size: int = sys.maxsize
 
 
 class Stream(Recording):
@@ -37,18 +53,16 @@ class Stream(Recording):
 
     def _decoded(self) -> Iterator[Block]:
         head = self._pipe.read(_HEAD_BYTES)
-        whole = _Rewound(head, self._pipe)
-        if head[4:] == b"ftyp":
+        if head[4:8] == b"ftyp":
             raise InputError("MP4 cannot be read from a pipe; name the file")
+        if pcm := _wav_layout(head):
+            return _pcm_blocks(_Rewound(head[pcm.offset :], self._pipe), pcm)
         if container := _CONTAINERS.get(head[:4]):
-            yield from _container_blocks(whole, container)
-            return
-        rate = self._rate or self.sample_rate
+            return _container_blocks(_Rewound(head, self._pipe), container)
+        pcm = _Pcm(self._rate or self.sample_rate, self._channels)
         if head and self._rate is None:
-            logger.info("Reading raw 16-bit PCM at the model's %d Hz; --rate says otherwise.", rate)
-        pcm = io.BufferedReader(whole)
-        for mono in pcm_blocks(pcm, rate, stream_rate=rate, channels=self._channels):
-            yield mono[:, None], rate
+            logger.info("Reading raw 16-bit PCM at %d Hz; --rate gives another rate.", pcm.rate)
+        return _pcm_blocks(_Rewound(head, self._pipe), pcm)
 
 
 class _Rewound(io.RawIOBase):
@@ -67,6 +81,40 @@ class _Rewound(io.RawIOBase):
             data, self._pipe = b"", io.BytesIO()
         buffer[: len(data)] = data
         return len(data)
+
+
+def _wav_layout(head: bytes) -> _Pcm | None:
+    """Plain WAV is kept from FFmpeg, which waits for 64 KB: eight seconds of `arecord`."""
+    stream = io.BytesIO(head)
+    try:
+        with wave.open(stream) as header:
+            channels, width, rate, frames, *_ = header.getparams()
+    except (wave.Error, EOFError, RuntimeError):
+        return None
+    if width not in _PCM_TYPES or not 0 < rate < 1 << 20 or channels > 256:
+        return None
+    size = frames * channels * width
+    return _Pcm(rate, channels, width, stream.tell(), size if 0 < size < _ENDLESS else sys.maxsize)
+
+
+def _pcm_blocks(pipe: _Rewound, pcm: _Pcm) -> Iterator[Block]:
+    layout = {"format": "RAW", "subtype": _PCM_TYPES[pcm.width], "endian": "LITTLE"}
+    held, left = b"", pcm.size
+    while chunk := pipe.read(min(left, 4 * BLOCK_FRAMES)):
+        held, left = held + chunk, left - len(chunk)
+        if whole := len(held) - len(held) % (pcm.channels * pcm.width):
+            data, held = io.BytesIO(held[:whole]), held[whole:]
+            yield soundfile.read(
+                data,
+                dtype="float32",
+                always_2d=True,
+                samplerate=pcm.rate,
+                channels=pcm.channels,
+                **layout,
+            )
+    # Tags may follow the audio, and they begin with a name such as LIST.
+    if len(rest := pipe.read(_HEAD_BYTES).lstrip(b"\0")) > 8 and not rest[:3].isalnum():
+        raise InputError("the header's length is wrong: more audio follows what it declares")
 
 
 def _container_blocks(pipe: _Rewound, container: str) -> Iterator[Block]:

@@ -25,7 +25,7 @@ from tinyasc.settings.base import Settings
 
 logger = logging.getLogger(__name__)
 
-_WINDOWS_AT_ONCE = 16
+_WINDOWS_AT_ONCE = 32
 
 
 class PredictOptions(Settings):

@@ -27,7 +27,7 @@ def check(model: str | Path, *, budget: str | Budget | None = None) -> dict[str,
 def check_graph(graph: Graph, budget: Budget | None = None) -> dict[str, Any]:
     """As `check`. A graph without metadata is taken to hear one second."""
     budget = budget or Budget()
-    metadata = find_metadata(graph)
+    metadata = find_metadata(graph, verify_weights=False)  # other tools may rework a file
     seconds = metadata.features.window_seconds if metadata else 1.0
     operators = _operator_rows(graph)
     totals = {

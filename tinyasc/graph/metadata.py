@@ -1,31 +1,39 @@
 """Labels, feature settings and provenance inside a .tflite file."""
 
+import hashlib
 import json
 
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tinyasc.errors import InputError
 from tinyasc.graph.ir import Graph
+from tinyasc.graph.reading import parse_graph
 from tinyasc.graph.writing import pack_model, unpack_model
 from tinyasc.settings.base import require_format
 from tinyasc.settings.metadata import METADATA_NAME, METADATA_VERSION, Metadata
 
+_CHECKSUM_NAME = f"{METADATA_NAME}_weights_sha256"
+
 
 def with_metadata(content: bytes, metadata: Metadata) -> bytes:
-    """The .tflite file `content` with `metadata` in it, in place of any that it had."""
+    """The .tflite file `content` with `metadata` and a checksum of its weights in it."""
     model = unpack_model(content)
     entries = {entry.name: entry for entry in model.metadata or []}
-    name = METADATA_NAME.encode()
-    if name not in entries:
-        entries[name] = schema.MetadataT()
-        entries[name].name, entries[name].buffer = name, len(model.buffers)
-        model.buffers.append(schema.BufferT())
-    model.buffers[entries[name].buffer].data = metadata.model_dump_json().encode()
+    for name, value in (
+        (METADATA_NAME.encode(), metadata.model_dump_json().encode()),
+        (_CHECKSUM_NAME.encode(), _weights_checksum(parse_graph(content))),
+    ):
+        if name not in entries:
+            entries[name] = schema.MetadataT()
+            entries[name].name, entries[name].buffer = name, len(model.buffers)
+            model.buffers.append(schema.BufferT())
+        model.buffers[entries[name].buffer].data = value
     model.metadata = list(entries.values())
     return pack_model(model)
 
 
-def find_metadata(graph: Graph) -> Metadata | None:
+def find_metadata(graph: Graph, *, verify_weights: bool = True) -> Metadata | None:
     """The file's metadata, checked against its graph, or None for a file made elsewhere."""
     if METADATA_NAME not in graph.metadata:
         return None
@@ -37,6 +45,9 @@ def find_metadata(graph: Graph) -> Metadata | None:
     require_format(stored, newest=METADATA_VERSION, origin=origin)
     metadata = Metadata.parse(stored, origin=origin)
     _require_matching_shapes(graph, metadata)
+    checksum = graph.metadata.get(_CHECKSUM_NAME)
+    if verify_weights and checksum and checksum != _weights_checksum(graph):
+        raise InputError(f"{graph.name}: damaged .tflite file: its weights changed after export")
     return metadata
 
 
@@ -65,3 +76,15 @@ def _require_matching_shapes(graph: Graph, metadata: Metadata) -> None:
             f"{graph.name}: it has {len(metadata.labels)} labels, but its network gives "
             f"{' and '.join(map(str, sizes))} scores"
         )
+
+
+def _weights_checksum(graph: Graph) -> bytes:
+    """A damaged weight or scale breaks nothing but the answers, so nothing else would show it."""
+    hasher = hashlib.sha256()
+    for operator in graph.operators:
+        for tensor in filter(None, (*operator.inputs, *operator.outputs)):
+            if tensor.data is not None:
+                hasher.update(tensor.data.tobytes())
+            if steps := tensor.quantization:
+                hasher.update(np.array([steps.scales, steps.zero_points], "<f8").tobytes())
+    return hasher.hexdigest().encode()
