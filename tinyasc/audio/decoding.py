@@ -3,27 +3,29 @@
 import os
 import re
 import stat
-from collections.abc import Generator, Iterator
-from typing import Any
+from io import FileIO
 
 import numpy as np
 import soundfile
 
+from tinyasc.audio.blocks import BLOCK_FRAMES, Block, Decoder
 from tinyasc.errors import InputError
 
-BLOCK_FRAMES = 1 << 16
-Block = tuple[np.ndarray, int]
-"""Float32 samples (n, channels) and their rate in Hz."""
-Decoder = Generator[Block, None, bool]
-"""Yields blocks, then returns whether the file holds less than its header promises."""
+__all__ = ["BLOCK_FRAMES", "Block", "decode", "stated_seconds"]
 
-# Playlists are left out: they would make FFmpeg open other files and addresses.
-_CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpegts,ogg,w64,wav,wv"
-_LOST_ITS_WAY = re.compile(r"(?:Unknown chunk|Have 0) marker.* at position (\w+)")
-_PROMISES_MORE = re.compile(r"^ *(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", re.M)
-_UNKNOWN_LENGTH = 0x7FFF0000  # from here up, sizes are what programs write into a pipe
+_WAV = ("WAV", "WAVEX", "RF64")
+_UNCOMPRESSED = ("PCM", "FLOAT", "DOUBLE", "ALAW", "ULAW")
+_PROMISES_MORE = re.compile(r"(?:data|SSND|riff|Riff size|Data Size) *: (\d+) \(should be (\d+)\)")
+_PIPED_SIZE = 0x7FFE0000  # from here up, sizes are what programs write into a pipe
+_UNKNOWN_FRAMES = 1 << 62
 _TAG_BYTES = 256  # so much may follow the audio without being taken for more of it
-_SEEK_MARGIN_SECONDS = 0.5  # lossy decoders need earlier packets to settle
+_PADDING_BYTES = 1 << 15  # recorders fill the last cluster of a card with zeros
+
+
+class _Sound(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Otherwise soundfile seeks after every read, which restarts compressed decoders."""
+        return False
 
 
 def decode(path: str, start: float, end: float) -> Decoder:
@@ -33,20 +35,41 @@ def decode(path: str, start: float, end: float) -> Decoder:
         raise InputError("not a regular file")
     if not status.st_size:
         raise InputError("no audio, the file is empty")
-    if sound := _open_with_libsndfile(path):
-        with sound:
-            if sound.frames:
-                return (yield from _libsndfile_blocks(sound, status.st_size, start, end))
+    with FileIO(path) as file:
+        if sound := _open(file, path):
+            with sound:
+                if _knows_length(sound):
+                    _require_true_length(sound, file, status.st_size)
+                    return (yield from _blocks(sound, file, start, end))
+    from tinyasc.audio import ffmpeg
+
     # A WAV file that was written into a pipe says that it is empty.
-    return (yield from _ffmpeg_blocks(path, start, end, ignore_length=sound is not None))
+    piped = sound is not None and sound.format in _WAV
+    return (yield from ffmpeg.decode(path, start, end, ignore_length=piped))
 
 
-def _open_with_libsndfile(path: str) -> soundfile.SoundFile | None:
-    """None for what it cannot open, and for MP3, whose length it guesses."""
+def stated_seconds(path: str) -> float:
+    """A file's length by its header, without decoding it; 0 if it cannot be told."""
+    with FileIO(path) as file:
+        if sound := _open(file, path):
+            with sound:
+                if _knows_length(sound):
+                    return sound.frames / sound.samplerate
+    from tinyasc.audio import ffmpeg
+
+    return ffmpeg.stated_seconds(path)
+
+
+def _open(file: FileIO, path: str) -> _Sound | None:
+    """None for what libsndfile cannot open, and for MP3, whose length it guesses.
+
+    The sound shares its position with `file`.
+    """
     if path.lower().endswith((".mp3", ".raw")):
         return None
     try:
-        sound = soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path))
+        # libsndfile closes the descriptor that it is given, and can take none on Windows.
+        sound = _Sound(file if os.name == "nt" else os.dup(file.fileno()))
     except soundfile.LibsndfileError:
         return None
     if sound.format == "MP3":
@@ -55,105 +78,80 @@ def _open_with_libsndfile(path: str) -> soundfile.SoundFile | None:
     return sound
 
 
-def _libsndfile_blocks(sound: soundfile.SoundFile, size: int, start: float, end: float) -> Decoder:
-    log, rate = sound.extra_info, sound.samplerate
-    if (lost := _LOST_ITS_WAY.search(log)) and size - int(lost[1], 0) > _TAG_BYTES:
+def _knows_length(sound: _Sound) -> bool:
+    """Not so for a file that was written into a pipe, or for Ogg streams joined end to end."""
+    if sound.format == "OGG" and "Junk after" in (log := sound.extra_info):
+        return _promises_more(log)
+    return 0 < sound.frames < _UNKNOWN_FRAMES
+
+
+def _is_uncompressed(sound: _Sound) -> bool:
+    return sound.format in (*_WAV, "AIFF") and sound.subtype.startswith(_UNCOMPRESSED)
+
+
+def _require_true_length(sound: _Sound, file: FileIO, size: int) -> None:
+    """A recorder that loses power leaves a stale length, and every decoder stops there unawares.
+
+    So what follows the declared audio must be a tag, another chunk or padding.
+    """
+    if not _is_uncompressed(sound):
+        return
+    sound.seek(sound.frames)
+    if (left := size - file.tell()) <= _TAG_BYTES:
+        return
+    tail = file.read(_PADDING_BYTES)
+    chunk = re.match(rb"\0?[\w ]{4}(.{4})", tail, re.S)
+    is_chunk = chunk and min(int.from_bytes(chunk[1]), int.from_bytes(chunk[1], "little")) < left
+    is_padding = tail.count(0) == left
+    if not (is_chunk or is_padding or re.match(rb"\0?(ID3|TAG|APETAGEX)", tail)):
         raise InputError(
-            f"the header's length is wrong, {size - int(lost[1], 0):,} bytes follow the audio "
-            "that it declares; `ffmpeg -ignore_length 1 -i FILE fixed.wav` recovers them"
+            f"the header's length is wrong, {left:,} bytes follow the audio that it declares; "
+            "for WAV, `ffmpeg -ignore_length 1 -i FILE fixed.wav` recovers them"
         )
-    position = min(round(start * rate), sound.frames)
-    stop = round(min(end * rate, sound.frames))
+
+
+def _blocks(sound: _Sound, file: FileIO, start: float, end: float) -> Decoder:
+    rate, plain = sound.samplerate, _is_uncompressed(sound)
+    packed = sound.subtype == "PCM_24" and sound.format in _WAV and sound.endian != "BIG"
+    position, stop = (round(min(seconds * rate, sound.frames)) for seconds in (start, end))
     try:
-        if 0 < position < stop:
+        if position < stop and (position or plain):
             sound.seek(position)
         while position < stop:
-            block = np.empty((min(BLOCK_FRAMES, stop - position), sound.channels), np.float32)
-            if not (count := sound.buffer_read_into(block, "float32")):
-                return True
-            position += count
-            yield block[:count], rate
+            shape = (min(BLOCK_FRAMES, stop - position), sound.channels)
+            block = _read_packed(file, shape) if packed else _read(sound, shape)
+            if not len(block):
+                break
+            position += len(block)
+            yield block, rate
     except soundfile.LibsndfileError as error:
         raise InputError(f"damaged ({error.error_string.removeprefix('Error : ')})") from None
-    promise = _PROMISES_MORE.search(log)
-    cut = promise is not None and int(promise[2]) + 1 < int(promise[1]) < _UNKNOWN_LENGTH
-    return cut and stop == sound.frames
+    if position < stop and sound.format == "FLAC":
+        raise InputError("damaged (it ends before its stated length)")
+    return position < stop or (stop == sound.frames and _promises_more(sound.extra_info))
 
 
-def _open_with_ffmpeg(path: str, *, ignore_length: bool = False) -> Any:
-    import av
-
-    options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
-    if ignore_length:
-        options["ignore_length"] = "1"
-    return av.open(f"file:{path}", container_options=options, metadata_errors="ignore")
+def _promises_more(log: str) -> bool:
+    """Whether libsndfile's log of the header shows that the file's end is missing."""
+    if sizes := _PROMISES_MORE.search(log):
+        return int(sizes[2]) + 1 < int(sizes[1]) < _PIPED_SIZE
+    return "lacks an end-of-stream" in log
 
 
-def _ffmpeg_blocks(path: str, start: float, end: float, *, ignore_length: bool) -> Decoder:
-    import av
-
-    try:
-        with _open_with_ffmpeg(path, ignore_length=ignore_length) as media:
-            if not media.streams.audio:
-                raise InputError("no audio in it")
-            return (yield from _stream_blocks(media, media.streams.audio[0], start, end))
-    except OSError:
-        raise
-    except av.FFmpegError as error:
-        raise InputError(f"damaged, or not audio ({error.strerror})") from None
+def _read(sound: _Sound, shape: tuple[int, int]) -> np.ndarray:
+    block = np.empty(shape, np.float32)
+    return block[: sound.buffer_read_into(block, "float32")]
 
 
-def _stream_blocks(media: Any, stream: Any, start: float, end: float) -> Decoder:
-    promised = _promised_seconds(media, stream)
-    if "mp4" in media.format.name and promised:
-        end = min(end, promised)  # AAC fills up its last frame
-    origin = float((stream.start_time or 0) * stream.time_base)
-    seeking = start > 2 * _SEEK_MARGIN_SECONDS
-    if seeking:
-        media.seek(int((origin + start - _SEEK_MARGIN_SECONDS) / stream.time_base), stream=stream)
-    position, rate = None, 1
-    for frame in _float_frames(media, stream):
-        rate = frame.sample_rate
-        if position is None:
-            position = round((frame.time - origin) * rate) if seeking else 0
-        samples = frame.to_ndarray().reshape(frame.samples, -1)
-        stop = round(min(end * rate, position + len(samples))) - position
-        if len(wanted := samples[max(0, round(start * rate) - position) : max(0, stop)]):
-            yield wanted, rate
-        position += len(samples)
-        if position >= end * rate:
-            return False
-    return (position or 0) / rate < promised - 0.1
-
-
-def _promised_seconds(media: Any, stream: Any) -> float:
-    """The length that the file states, or 0 where FFmpeg only guesses it from the bit rate."""
-    name = media.format.name
-    stated = "mp4" in name or (name == "mp3" and stream.start_time)
-    return float(stream.duration * stream.time_base) if stated and stream.duration else 0.0
-
-
-def _float_frames(media: Any, stream: Any) -> Iterator[Any]:
-    import av
-
-    converter = av.AudioResampler("flt", frame_size=BLOCK_FRAMES)
-    for frame in media.decode(stream):
-        try:
-            yield from converter.resample(frame)
-        except ValueError:
-            raise InputError("its sample rate or channels change part of the way in") from None
-    yield from converter.resample(None)
-
-
-def stated_seconds(path: str) -> float:
-    """A file's length by its header, without decoding it; 0 if it cannot be told."""
-    if sound := _open_with_libsndfile(path):
-        with sound:
-            return sound.frames / sound.samplerate
-    import av
-
-    try:
-        with _open_with_ffmpeg(path) as media:
-            return (media.duration or 0) / av.time_base
-    except av.FFmpegError:
-        return 0.0
+def _read_packed(file: FileIO, shape: tuple[int, int]) -> np.ndarray:
+    """24-bit samples from where libsndfile has put the file. Its own loop over them takes as long
+    as all of the log-mel.
+    """
+    frames, channels = shape
+    raw = np.empty(1 + 3 * frames * channels, np.uint8)
+    frames = (file.readinto(raw[1:].data) or 0) // (3 * channels)
+    words = np.ndarray(frames * channels, "<i4", raw, strides=(3,)).copy()
+    words >>= 8
+    samples = words.astype(np.float32)
+    samples *= np.float32(2**-23)
+    return samples.reshape(frames, channels)

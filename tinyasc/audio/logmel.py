@@ -13,6 +13,10 @@ _SAMPLES_AT_ONCE = 1 << 17  # of FFT input, so that the work stays in the proces
 _BANDS_AT_ONCE = 16
 _FFT_LANES = 4  # SciPy transforms rows in fours, and a row left over costs as much as four
 
+# Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it returns
+# each clip's work arrays to the kernel, and the page faults double the time.
+np.empty(8 << 20, np.uint8)
+
 
 def log_mel(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Mono float32 samples in -1..1 to (frames, bands) float32.

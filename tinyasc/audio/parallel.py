@@ -1,16 +1,21 @@
 """Running one function over many files on all cores."""
 
+import multiprocessing
 import os
+import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LARGEST_BATCH = 128
+_WORTH_PROCESSES = 4000  # items; for fewer, starting them costs more than sharing the GIL does
 
 
 def core_count() -> int:
@@ -37,7 +42,7 @@ def map_batches(
     workers = core_count() if executor is None else 64
     size = max(1, min(_LARGEST_BATCH, len(items) // (8 * workers)))
     running: deque[Future[Result]] = deque()
-    with _pool(executor) as pool:
+    with nullcontext(executor) if executor else _local_pool(len(items)) as pool:
         try:
             for first in range(0, len(items), size):
                 running.append(pool.submit(function, items[first : first + size]))
@@ -51,11 +56,36 @@ def map_batches(
 
 
 @contextmanager
-def _pool(executor: Executor | None) -> Iterator[Executor]:
-    if executor is not None:
-        yield executor
-        return
-    from threadpoolctl import threadpool_limits
+def _local_pool(item_count: int) -> Iterator[Executor]:
+    # A Dask worker is a daemon, which may have no children.
+    if (
+        item_count < _WORTH_PROCESSES
+        or core_count() < 2
+        or multiprocessing.current_process().daemon
+    ):
+        from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(core_count()) as pool:
-        yield pool
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(core_count()) as threads:
+            yield threads
+        return
+    # Unlike the standard pools, loky neither forks TensorFlow's threads nor reruns a user's script.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    one_thread = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+    with ProcessPoolExecutor(
+        core_count(), initializer=_follow_parent, initargs=(os.getpid(),), env=one_thread
+    ) as processes:
+        yield processes
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()

@@ -3,13 +3,13 @@
 import math
 import os
 from collections.abc import Iterable, Iterator
-from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
 import soxr
 
-from tinyasc.audio.decoding import BLOCK_FRAMES, Block, decode
+from tinyasc.audio.blocks import Block
+from tinyasc.audio.decoding import decode
 from tinyasc.errors import InputError
 
 SAMPLE_RATES = range(1000, 768_001)
@@ -47,7 +47,8 @@ class Recording:
 
     def _mono_blocks(self) -> Iterator[Block]:
         count = clipped = 0
-        for samples, self.native_rate in self._decoded():
+        for samples, rate in self._decoded():
+            self.native_rate = rate
             peak = _checked_peak(samples)
             self.peak = max(self.peak, peak)
             if peak >= _FULL_SCALE:
@@ -55,7 +56,7 @@ class Recording:
             count += len(samples)
             mono, cancelled = _mix_down(samples)
             self.cancelled |= cancelled
-            yield mono, self.native_rate
+            yield mono, rate
         if not count:
             raise InputError(f"no audio after {self.start:g} s" if self.start else "no audio in it")
         self.seconds, self.clipped_share = count / self.native_rate, clipped / count
@@ -66,23 +67,6 @@ def read_audio(
 ) -> np.ndarray:
     """A whole `Recording` as one array of mono float32 samples."""
     return np.concatenate(list(Recording(path, sample_rate, start=start, end=end)))
-
-
-def pcm_blocks(
-    stream: BufferedIOBase, sample_rate: int, *, stream_rate: int, channels: int = 1
-) -> Iterator[np.ndarray]:
-    """Raw little-endian 16-bit PCM as mono float32 blocks at `sample_rate`, as it arrives."""
-
-    def blocks() -> Iterator[Block]:
-        held = b""
-        while chunk := stream.read1(2 * BLOCK_FRAMES):
-            held += chunk
-            if whole := len(held) - len(held) % (2 * channels):
-                samples = np.frombuffer(held[:whole], "<i2").reshape(-1, channels)
-                yield _mix_down(samples * np.float32(2**-15))[0], stream_rate
-                held = held[whole:]
-
-    return _resampled(blocks(), sample_rate)
 
 
 def _checked_peak(samples: np.ndarray) -> float:

@@ -87,6 +87,16 @@ def _write_audio(source: Source, settings: FeatureSettings, stream: BinaryIO) ->
 
 
 def _write_array(source: Source, settings: FeatureSettings, stream: BinaryIO) -> Facts:
+    frames = array_frames(source, settings)
+    length, digest, _ = _write_frames(array_blocks(frames, settings), stream)
+    seconds = (len(frames) - 1) * settings.hop_seconds
+    spread = float(frames.max()) - float(frames.min())
+    short = _ends_early(source, seconds)
+    return Facts(length, digest, seconds, spread, settings.bands - 1, cut_short=short)
+
+
+def array_frames(source: Source, settings: FeatureSettings) -> np.ndarray:
+    """A stretch of a .npy file, checked against `settings`, as a (frames, bands) view."""
     array = open_array(source.path)
     if len(array) != settings.bands:
         raise InputError(
@@ -96,13 +106,9 @@ def _write_array(source: Source, settings: FeatureSettings, stream: BinaryIO) ->
     frames = array.T[round(source.start / hop) : round(min(source.end / hop + 1, array.shape[1]))]
     if not len(frames):
         raise InputError(f"{source.path}: no frames after {source.start:g} s")
-    low, high = float(frames.min()), float(frames.max())
-    if not -1e30 < low <= high < 1e30:
+    if not -1e30 < float(frames.min()) <= float(frames.max()) < 1e30:
         raise InputError(f"{source.path}: it has non-finite values (NaN or infinity)")
-    length, digest, _ = _write_frames(_array_blocks(frames, low, settings), stream)
-    seconds = (len(frames) - 1) * hop
-    short = _ends_early(source, seconds)
-    return Facts(length, digest, seconds, high - low, settings.bands - 1, cut_short=short)
+    return frames
 
 
 def _ends_early(source: Source, seconds: float) -> bool:
@@ -122,13 +128,12 @@ def open_array(path: str) -> np.ndarray:
     return array
 
 
-def _array_blocks(
-    frames: np.ndarray, quietest: float, settings: FeatureSettings
-) -> Iterator[np.ndarray]:
+def array_blocks(frames: np.ndarray, settings: FeatureSettings) -> Iterator[np.ndarray]:
+    """`frames` in float32 pieces, filled up to one window with their lowest value."""
     for first in range(0, len(frames), _ARRAY_FRAMES_AT_ONCE):
         yield np.ascontiguousarray(frames[first : first + _ARRAY_FRAMES_AT_ONCE], np.float32)
     if len(frames) < settings.frames:
-        yield np.full((settings.frames - len(frames), settings.bands), quietest, np.float32)
+        yield np.full((settings.frames - len(frames), settings.bands), frames.min(), np.float32)
 
 
 def _write_frames(blocks: Iterator[np.ndarray], stream: BinaryIO) -> tuple[int, int, np.ndarray]:
@@ -142,3 +147,7 @@ def _write_frames(blocks: Iterator[np.ndarray], stream: BinaryIO) -> tuple[int, 
         # The cut at a clip's two ends splashes into every band.
         loudest = np.maximum(loudest, block[2:-2].max(axis=0, initial=-np.inf))
     return length, int.from_bytes(hasher.digest()[:8], signed=True), loudest
+
+
+def _array_blocks(frames: np.ndarray, _: float, settings: FeatureSettings) -> Iterator[np.ndarray]:
+    return array_blocks(frames, settings)
