@@ -1,5 +1,6 @@
 """What `predict` listens to: audio files, arrays of features, folders of them, and a pipe."""
 
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,7 @@ from tinyasc.audio.recordings import Recording
 from tinyasc.audio.streams import Stream
 from tinyasc.audio.windows import window_blocks
 from tinyasc.errors import InputError
-from tinyasc.extraction.clips import _array_blocks, open_array
+from tinyasc.extraction import clips
 from tinyasc.settings.features import FeatureSettings
 
 STANDARD_INPUT = "-"
@@ -68,13 +69,9 @@ class Source:
         self.seconds = self.recording.seconds
 
     def _array_frames(self) -> Iterator[np.ndarray]:
-        array = open_array(self.name)
-        if len(array) != self.settings.bands or not np.isfinite(array).all():
-            raise InputError(
-                f"{self.name}: {array.shape} is not {self.settings.bands} finite bands"
-            )
-        self.seconds = (array.shape[1] - 1) * self.settings.hop_seconds
-        return _array_blocks(array.T, float(array.min()), self.settings)
+        frames = clips.array_frames(clips.Source(self.name, 0, math.inf), self.settings)
+        self.seconds = (len(frames) - 1) * self.settings.hop_seconds
+        return clips.array_blocks(frames, self.settings)
 
     @property
     def notes(self) -> list[str]:
