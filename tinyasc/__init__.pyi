@@ -5,6 +5,7 @@ from .errors import CheckFailed as CheckFailed
 from .errors import InputError as InputError
 from .errors import TinyascError as TinyascError
 from .evaluation.benchmarking import benchmark as benchmark
+from .evaluation.prediction import listen as listen
 from .evaluation.prediction import predict as predict
 from .evaluation.scoring import evaluate as evaluate
 from .evaluation.submission import submit as submit

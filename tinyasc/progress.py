@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+def progress_bar(
+    description: str, total: float | None, *, shown: bool = True
+) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances the bar by its argument."""
-    if not sys.stderr.isatty():
+    if not (shown and sys.stderr.isatty()):
         yield lambda _amount: None
         return
     from rich.console import Console

@@ -5,25 +5,25 @@ from typing import Annotated, Any
 import typer
 
 
-def _option(help_text: str, *names: str) -> Any:
+def option(help_text: str, *names: str) -> Any:
     return typer.Option(*names, help=help_text, show_default=False)
 
 
 DATA_HELP = "A folder, a manifest file or the name of a known data set."
-DataOption = Annotated[str | None, _option(f"{DATA_HELP} [default: demo]")]
-FoldOption = Annotated[str | None, _option("The test fold.")]
-SchedulerOption = Annotated[str | None, _option("Address of a Dask scheduler to work on.")]
+DataOption = Annotated[str | None, option(f"{DATA_HELP} [default: demo]")]
+FoldOption = Annotated[str | None, option("The test fold.")]
+SchedulerOption = Annotated[str | None, option("Address of a Dask scheduler to work on.")]
 
-SampleRate = Annotated[int | None, _option("Hz; the other lengths follow it. [default: 44100]")]
-WindowLength = Annotated[int | None, _option("Samples in a frame. [default: 40 ms]")]
-HopLength = Annotated[int | None, _option("Samples between frames. [default: 20 ms]")]
-FftSize = Annotated[int | None, _option("[default: the power of two that holds a frame]")]
-Bands = Annotated[int | None, _option("Mel bands. [default: 64]")]
-Fmin = Annotated[float | None, _option("Lowest frequency in Hz. [default: 0]")]
-Fmax = Annotated[float | None, _option("Highest frequency in Hz. [default: half the rate]")]
-Floor = Annotated[float | None, _option("Added to the power before the log. [default: 1e-8]")]
-Frames = Annotated[int | None, _option("Frames in a window. [default: one second]")]
-Stride = Annotated[int | None, _option("Frames between windows. [default: frames - 1]")]
+SampleRate = Annotated[int | None, option("Hz; the other lengths follow it. [default: 44100]")]
+WindowLength = Annotated[int | None, option("Samples in a frame. [default: 40 ms]")]
+HopLength = Annotated[int | None, option("Samples between frames. [default: 20 ms]")]
+FftSize = Annotated[int | None, option("[default: the power of two that holds a frame]")]
+Bands = Annotated[int | None, option("Mel bands. [default: 64]")]
+Fmin = Annotated[float | None, option("Lowest frequency in Hz. [default: 0]")]
+Fmax = Annotated[float | None, option("Highest frequency in Hz. [default: half the rate]")]
+Floor = Annotated[float | None, option("Added to the power before the log. [default: 1e-8]")]
+Frames = Annotated[int | None, option("Frames in a window. [default: one second]")]
+Stride = Annotated[int | None, option("Frames between windows. [default: frames - 1]")]
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -23,3 +23,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left
             for column, (cell, width) in enumerate(zip(line, widths, strict=True))
         )
         print("  ".join(cells).rstrip())
+
+
+def print_scores(columns: dict[str, dict[str, Any]]) -> None:
+    """Several sets of scores on one data set, side by side."""
+    first = next(iter(columns.values()))
+    rows = {
+        "Clips": "{clips:,}",
+        "Clip accuracy": "{clip_accuracy:.1%}",
+        "Window accuracy": "{window_accuracy:.1%}",
+        "Window log loss": "{log_loss:.3f}",
+    } | ({"mAP": "{map:.3f}"} if first["multi_label"] else {})
+    print_table(
+        (first["data"] + (" (synthetic)" if first["synthetic"] else ""), *columns),
+        ((row, *(cell.format(**s) for s in columns.values())) for row, cell in rows.items()),
+    )

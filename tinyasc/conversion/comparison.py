@@ -1,0 +1,69 @@
+"""An exported file beside the float model that it came from."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from tinyasc.data.loading import load_manifest
+from tinyasc.data.manifest import Manifest
+from tinyasc.errors import InputError
+from tinyasc.evaluation.decision import LogitsOf
+from tinyasc.evaluation.scoring import score_logits
+from tinyasc.evaluation.verdicts import model_targets
+from tinyasc.extraction.cache import extract
+from tinyasc.extraction.feature_set import FeatureSet
+from tinyasc.graph.ir import Graph
+from tinyasc.models.framework import keras
+from tinyasc.models.trained import logits_function
+from tinyasc.runs import Run, clip_keys
+from tinyasc.runtimes.loading import load_runtime
+
+logger = logging.getLogger(__name__)
+
+
+def compare(run: Run, model: keras.Model, graph: Graph) -> dict[str, Any]:
+    """`float` and `exported` are scores on the run's test clips, or None if those are gone.
+
+    `agreement` is the share of windows with the same top class in both.
+    """
+    metadata = run.record.metadata
+    tops: dict[str, list[np.ndarray]] = {"float": [], "exported": []}
+    functions = {
+        "float": _noting_tops(logits_function(model), tops["float"]),
+        "exported": _noting_tops(load_runtime(graph).logits, tops["exported"]),
+    }
+    scores: dict[str, Any] = dict.fromkeys(functions)
+    try:
+        manifest, features = held_out_clips(run)
+    except InputError as error:
+        logger.warning("warning: no test scores, and agreement is on training windows: %s", error)
+        for logits_of in functions.values():
+            logits_of(metadata.normalisation.apply(run.calibration_windows()))
+    else:
+        for name, logits_of in functions.items():
+            scores[name] = score_logits(logits_of, manifest, features, metadata)
+    same = np.concatenate(tops["float"]) == np.concatenate(tops["exported"])
+    return scores | {"agreement": float(same.mean()), "synthetic": metadata.provenance.synthetic}
+
+
+def held_out_clips(run: Run) -> tuple[Manifest, FeatureSet]:
+    """The clips that the run held out, whatever has been added to its data since."""
+    manifest, wanted = load_manifest(run.record.settings.data), run.clips("test")
+    keys = clip_keys(manifest)
+    if missing := wanted.difference(keys):
+        raise InputError(
+            f"{len(missing):,} of the run's test clips are no longer in {manifest.name}"
+        )
+    manifest = manifest.select(np.flatnonzero([key in wanted for key in keys]))
+    model_targets(manifest, run.record.metadata)  # refuses labels that have been renamed
+    return manifest, extract(manifest, run.record.metadata.features)
+
+
+def _noting_tops(logits_of: LogitsOf, tops: list[np.ndarray]) -> LogitsOf:
+    def noting(inputs: np.ndarray) -> np.ndarray:
+        logits = logits_of(inputs)
+        tops.append(logits.argmax(axis=1))
+        return logits
+
+    return noting

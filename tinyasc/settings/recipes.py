@@ -1,0 +1,55 @@
+"""How a network is trained."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from tinyasc.settings.base import Settings
+
+RecipeName = Literal["default", "paper", "simpf"]
+
+
+class Recipe(Settings):
+    """The fields' defaults do nothing to the data; docs/training.md describes each one."""
+
+    schedule: Literal["cosine", "plateau", "constant"]
+    epochs: int | None = Field(None, ge=1, le=100_000)
+    batch_size: int = Field(32, ge=2, le=4096)
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    weight_decay: float = Field(0.0, ge=0, le=10)
+    validation_share: float = Field(0.1, gt=0, le=0.5)
+
+    random_windows: bool = False
+    time_stretch: float = Field(0.0, ge=0, le=1)
+    band_shift: float = Field(0.0, ge=0, le=0.5)
+    gain_db: float = Field(0.0, ge=0, le=60)
+    microphone_share: float = Field(0.0, ge=0, le=1)
+    mixstyle_share: float = Field(0.0, ge=0, le=1)
+    mixup: float = Field(0.0, ge=0, le=10)
+    band_mask: float = Field(0.0, ge=0, le=1)
+    frame_mask: float = Field(0.0, ge=0, le=1)
+
+    calibrate: bool = False
+    refit: bool = False
+    weight_exponent: float = Field(0.0, ge=0, le=1)
+
+
+RECIPES: dict[RecipeName, Recipe] = {
+    "default": Recipe(
+        schedule="cosine",
+        learning_rate=5e-3,
+        weight_decay=0.05,
+        random_windows=True,
+        time_stretch=0.2,
+        band_shift=0.03,
+        gain_db=6,
+        microphone_share=0.7,
+        mixup=0.3,
+        band_mask=0.125,
+        calibrate=True,
+        refit=True,
+        weight_exponent=0.25,
+    ),
+    "paper": Recipe(schedule="plateau", epochs=500, validation_share=0.2),
+    "simpf": Recipe(schedule="constant", epochs=300, band_mask=0.125, frame_mask=0.064),
+}

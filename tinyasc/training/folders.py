@@ -1,0 +1,76 @@
+"""Choosing a run's folder, and holding it while the run trains."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from tinyasc.errors import InputError
+from tinyasc.runs import RECORD, RESULT, RUNS, RunRecord, read_record, write_json
+
+_LOCK = ".lock"
+
+
+@contextmanager
+def claimed(record: RunRecord, out: Path | None) -> Iterator[Path]:
+    """`out`, if it is new or holds this very run. Else an interrupted twin in runs/, or a new one."""
+    for folder in [out] if out else _numbered(record):
+        if cause := _obstacle(folder, record):
+            if out:
+                raise InputError(f"--out {out}: {cause}; choose another folder")
+            continue
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            continue
+        try:
+            # Another process may have taken the folder, and finished, since the first look.
+            if _obstacle(folder, record) or (not out and (folder / RESULT).exists()):
+                continue
+            if not (folder / RECORD).exists():
+                write_json(folder / RECORD, record.model_dump(mode="json"))
+            yield folder
+            return
+        finally:
+            lock.release()
+    raise InputError(f"--out {out}: another process is training there")
+
+
+def _numbered(record: RunRecord) -> Iterator[Path]:
+    data = re.sub(r"[^\w-]+", "-", record.metadata.provenance.data).strip("-")[:40] or "data"
+    return (RUNS / f"{data}-{record.settings.network_name}-{n}" for n in itertools.count(1))
+
+
+def _obstacle(folder: Path, record: RunRecord) -> str | None:
+    if not (folder / RECORD).exists():
+        used = folder.is_file() or any(folder.glob("[!.]*"))
+        return "it exists and is not a run" if used else None
+    try:
+        stored = read_record(folder)
+    except InputError as error:
+        return str(error)
+    ours, theirs = (_flat(each) for each in (record, stored))
+    if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
+        return f"it holds another run, which differs in {', '.join(differing[:4])}"
+    return None
+
+
+def _flat(record: RunRecord) -> dict[str, object]:
+    """What decides the model, under the names that users know."""
+    metadata = record.metadata
+    return {
+        **record.settings.model_dump(exclude={"features", "recipe_changes", "fold", "data"}),
+        "fold": metadata.provenance.test_fold,
+        **record.recipe.model_dump(),
+        **metadata.features.model_dump(),
+        "data": (
+            record.settings.data,
+            metadata.provenance.data_fingerprint,
+            record.frames_fingerprint,
+        ),
+    }

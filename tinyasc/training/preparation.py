@@ -1,0 +1,112 @@
+"""From settings to all that is fixed before the first step: the split, the features, the record."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tinyasc.data.loading import load_manifest
+from tinyasc.data.manifest import Manifest, tidy_text
+from tinyasc.data.splits import Split, given_test_set, split_clips
+from tinyasc.errors import InputError
+from tinyasc.extraction.cache import extract, feature_settings
+from tinyasc.extraction.checks import require_trainable
+from tinyasc.extraction.feature_set import FeatureSet
+from tinyasc.runs import RunRecord
+from tinyasc.settings.features import FeatureSettings
+from tinyasc.settings.metadata import Decision, Metadata, Provenance
+from tinyasc.settings.training import TrainSettings
+from tinyasc.training import statistics
+from tinyasc.training.presets import preset_features
+from tinyasc.training.schedules import default_epochs
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """`features` holds all of the manifest's clips, and `training` those of `split.train`."""
+
+    record: RunRecord
+    manifest: Manifest
+    split: Split
+    features: FeatureSet
+    training: statistics.Clips
+
+    @property
+    def unit(self) -> float:
+        return statistics.log_unit(self.record.metadata.normalisation, self.features.settings)
+
+    @property
+    def refits(self) -> bool:
+        """A data set's own validation split is never trained on, so that its protocol holds."""
+        return self.record.recipe.refit and not (self.manifest.clips["split"] == "validation").any()
+
+    def clips(self, indices: np.ndarray) -> statistics.Clips:
+        targets = self.manifest.targets[indices]
+        return statistics.measure_clips(self.features.select(indices), targets, unit=self.unit)
+
+
+def resolve_features(settings: TrainSettings, manifest: Manifest) -> FeatureSettings:
+    """The user's feature settings, over those of the model and the recipe."""
+    given: dict[str, Any] = preset_features(settings, manifest) | settings.features
+    return feature_settings(manifest, given)
+
+
+def prepare(settings: TrainSettings) -> Prepared:
+    manifest, recipe = load_manifest(settings.data), settings.full_recipe
+    background = _background_index(settings, manifest)
+    given_test_set(manifest, settings.fold)  # refuses a wrong fold before any audio is read
+    features = extract(manifest, resolve_features(settings, manifest))
+    split = split_clips(
+        manifest,
+        fold=settings.fold,
+        seed=settings.split_seed,
+        validation_share=recipe.validation_share,
+        copies=features.copies,
+    )
+    require_trainable(manifest, split, features)
+
+    train_features = features.select(split.train)
+    normalisation = statistics.normalisation_of(train_features)
+    unit = statistics.log_unit(normalisation, features.settings)
+    training = statistics.measure_clips(train_features, manifest.targets[split.train], unit=unit)
+    metadata = Metadata(
+        labels=manifest.classes,
+        multi_label=manifest.multi_label,
+        background=None if background is None else manifest.classes[background],
+        features=features.settings,
+        normalisation=normalisation,
+        decision=Decision(
+            weight_exponent=min(1.0, round(recipe.weight_exponent / unit, 4)),
+            silence_db=statistics.silence_level(training, background=background),
+        ),
+        provenance=_provenance(settings, manifest, split),
+    )
+    epochs = recipe.epochs or default_epochs(len(train_features.windows()[0]))
+    record = RunRecord(
+        settings=settings.changed(data=manifest.source),
+        recipe=recipe.changed(epochs=epochs),
+        metadata=metadata,
+        frames_fingerprint=features.fingerprint,
+    )
+    return Prepared(record, manifest, split, features, training)
+
+
+def _background_index(settings: TrainSettings, manifest: Manifest) -> int | None:
+    if settings.background is None:
+        return None
+    if (name := tidy_text(settings.background)) not in manifest.classes:
+        classes = ", ".join(map(repr, manifest.classes[:20]))
+        raise InputError(f"--background: {name!r} is not a class of {manifest.name} ({classes})")
+    return manifest.classes.index(name)
+
+
+def _provenance(settings: TrainSettings, manifest: Manifest, split: Split) -> Provenance:
+    return Provenance(
+        data=manifest.name,
+        data_fingerprint=manifest.fingerprint,
+        synthetic=manifest.synthetic,
+        test_fold=split.test_fold,
+        model=settings.network_name,
+        recipe=settings.recipe,
+        seed=settings.seed,
+    )

@@ -1,0 +1,35 @@
+"""Feature settings that come with a model or a recipe."""
+
+import statistics
+from typing import Any
+
+from tinyasc.audio.recordings import Recording
+from tinyasc.data.manifest import Manifest
+from tinyasc.settings.training import TrainSettings
+
+_PROBED_CLIPS = 32
+_SIMPF_FRAME = {"window_length": 1024, "hop_length": 320}
+_LONGEST_WHOLE_CLIP_SECONDS = 30
+
+
+def preset_features(settings: TrainSettings, manifest: Manifest) -> dict[str, Any]:
+    if manifest.has_arrays:
+        return {}
+    preset = {"bands": 40} if settings.model == "dcase22" else {}
+    return preset | (_whole_clips(settings, manifest) if settings.recipe == "simpf" else {})
+
+
+def _whole_clips(settings: TrainSettings, manifest: Manifest) -> dict[str, Any]:
+    """The SimPF paper's set-up: the data's own rate, and a window as long as its usual clip."""
+    probed = manifest.clips.iloc[:: 1 + len(manifest) // _PROBED_CLIPS]
+    rates, seconds = [], []
+    for clip in probed.itertuples():
+        end = min(clip.end, clip.start + _LONGEST_WHOLE_CLIP_SECONDS)
+        recording = Recording(clip.path, 8000, clip.start, end)
+        for _ in recording:
+            pass
+        rates.append(recording.native_rate)
+        seconds.append(recording.seconds)
+    chosen = _SIMPF_FRAME | {"sample_rate": statistics.mode(rates)} | settings.features
+    samples = round(round(statistics.median_high(seconds), 2) * chosen["sample_rate"])
+    return chosen | {"frames": 1 + samples // chosen["hop_length"]}

@@ -1,0 +1,52 @@
+"""Learning rates and stopping, as functions of the history, so that a resumed run needs no more."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+HALVE_AFTER, STOP_AFTER = 15, 30
+WARM_UP = 0.05
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`accuracies` are the validation accuracies of the epochs so far."""
+
+    kind: str
+    epochs: int
+    learning_rate: float
+
+    def rate(self, accuracies: Sequence[float], epoch_progress: float) -> float:
+        """The learning rate of the step that takes the next epoch to `epoch_progress`, in 0..1."""
+        if self.kind == "cosine":
+            progress = (len(accuracies) + epoch_progress) / self.epochs
+            shape = min(progress / WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
+            return self.learning_rate * shape
+        if self.kind == "plateau":
+            waits = _epochs_since_best(accuracies)
+            return self.learning_rate / 2 ** sum(w > 0 and w % HALVE_AFTER == 0 for w in waits)
+        return self.learning_rate
+
+    def finished(self, accuracies: Sequence[float]) -> bool:
+        stalled = self.kind == "plateau" and STOP_AFTER in _epochs_since_best(accuracies)
+        return stalled or len(accuracies) >= self.epochs
+
+    def keeps_latest(self, accuracies: Sequence[float]) -> bool:
+        """Whether the latest epoch's weights are the ones to keep so far."""
+        return self.kind == "cosine" or _epochs_since_best(accuracies)[-1] == 0
+
+
+def default_epochs(windows: int) -> int:
+    """Examples grow with the root of the data's size, until that would be under 30 epochs."""
+    return int(np.clip(round(4400 / math.sqrt(windows)), 30, 250))
+
+
+def _epochs_since_best(accuracies: Sequence[float]) -> list[int]:
+    waits: list[int] = []
+    best = -math.inf
+    for accuracy in accuracies:
+        waits.append(0 if accuracy > best else waits[-1] + 1)
+        best = max(best, accuracy)
+    return waits

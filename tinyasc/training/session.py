@@ -1,0 +1,136 @@
+"""Carrying out a prepared run, and filling its folder."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinyasc import runs
+from tinyasc.conversion.untrained import untrained_graph
+from tinyasc.evaluation.scoring import score_logits
+from tinyasc.graph.checking import check_graph
+from tinyasc.models.framework import tf
+from tinyasc.models.trained import logits_function, new_model
+from tinyasc.training.augmentation import Augmentation
+from tinyasc.training.distillation import open_teachers
+from tinyasc.training.fitting import Epoch
+from tinyasc.training.folders import claimed
+from tinyasc.training.microphones import microphone_gains
+from tinyasc.training.phases import Trained, Training
+from tinyasc.training.preparation import Prepared
+from tinyasc.training.statistics import calibration_windows
+
+logger = logging.getLogger(__name__)
+_SECONDS_BETWEEN_LINES = 5
+_COLUMNS = ("phase", "learning_rate", "loss", "accuracy", "validation_loss", "validation_accuracy")
+
+
+def train_prepared(prepared: Prepared, out: Path | None) -> dict[str, Any]:
+    record, started = prepared.record, time.monotonic()
+    settings, features = record.settings, record.metadata.features
+    teachers = open_teachers(settings.teacher, prepared.manifest, prepared.split.test)
+    microphones = microphone_gains(settings.microphones, features)
+    augmentation = Augmentation(record.recipe, features, microphones, prepared.unit)
+    cost = _cost(prepared)
+    tf.config.experimental.enable_op_determinism()
+    with claimed(record, out) as folder:
+        if (folder / runs.RESULT).exists():
+            logger.info("%s is already trained with these settings", folder)
+            return runs.open_run(folder).result
+        _announce(prepared, folder, cost)
+        _write_split(prepared, folder)
+        runs.write_arrays(folder / runs.CALIBRATION, [calibration_windows(prepared.training)])
+        trained = Training(prepared, augmentation, teachers, folder, _epoch_reporter(folder)).run()
+        _write_history(folder, trained.history)
+        runs.write_arrays(folder / runs.WEIGHTS, trained.weights)
+        result = (
+            _result(prepared, trained) | cost | {"seconds": round(time.monotonic() - started, 1)}
+        )
+        runs.write_json(folder / runs.RESULT, result)
+        for leftover in (*folder.glob("checkpoint-*.npz"), *folder.glob(".partial-*")):
+            leftover.unlink()
+    return {"run": str(folder)} | result
+
+
+def _cost(prepared: Prepared) -> dict[str, Any]:
+    verdict = check_graph(untrained_graph(prepared.record.settings, prepared.record.metadata))
+    keys = ("parameters", "macs", "nessi_parameters", "nessi_macs", "within_budget", "problems")
+    return {key: verdict[key] for key in keys}
+
+
+def _announce(prepared: Prepared, folder: Path, cost: dict[str, Any]) -> None:
+    manifest, split, settings = prepared.manifest, prepared.split, prepared.record.settings
+    synthetic = " (synthetic)" if manifest.synthetic else ""
+    fold = f" (fold {split.test_fold})" if split.test_fold else ""
+    logger.info(
+        f"{manifest.name}{synthetic}: {len(manifest.classes)} classes; {len(split.train):,} "
+        f"training, {len(split.validation):,} validation and {len(split.test):,} test clips{fold}"
+    )
+    logger.info(
+        f"{settings.network_name}: {cost['parameters']:,} parameters, {cost['macs']:,} MACs"
+    )
+    if cost["problems"]:
+        problems = "; ".join(cost["problems"])
+        logger.warning(f"warning: {problems}. It trains, but export will need a larger --budget")
+    resuming = any(folder.glob("checkpoint-*.npz"))
+    logger.info(f"{'Resuming' if resuming else 'Training into'} {folder}")
+
+
+def _write_split(prepared: Prepared, folder: Path) -> None:
+    """A manifest, so that `evaluate --data RUN/split.csv` scores the run's own test clips."""
+    manifest, rows = prepared.manifest, []
+    for name in ("train", "validation", "test"):
+        part = manifest.select(getattr(prepared.split, name))
+        for clip, targets in zip(part.clips.itertuples(), part.targets, strict=True):
+            label = ";".join(manifest.classes[i] for i in np.flatnonzero(targets))
+            end = clip.end if math.isfinite(clip.end) else None
+            rows.append((clip.path, label, name, clip.group, clip.device, clip.start or None, end))
+    labels = "labels" if manifest.multi_label else "label"
+    header = ("filename", labels, "split", "group", "device", "start", "end")
+    runs.write_table(folder / runs.SPLIT, header, rows)
+
+
+def _write_history(folder: Path, history: list[Epoch]) -> None:
+    rows = ([number, *(epoch[key] for key in _COLUMNS)] for number, epoch in enumerate(history, 1))
+    runs.write_table(folder / runs.HISTORY, ("epoch", *_COLUMNS), rows)
+
+
+def _epoch_reporter(folder: Path) -> Callable[[list[Epoch], int], None]:
+    next_line = 0.0
+
+    def report(history: list[Epoch], last: int) -> None:
+        nonlocal next_line
+        if time.monotonic() < next_line and len(history) < last:
+            return
+        next_line, epoch = time.monotonic() + _SECONDS_BETWEEN_LINES, history[-1]
+        _write_history(folder, history)
+        line = f"{epoch['phase']} epoch {len(history)}/{last}: loss {epoch['loss']:.3f}"
+        if epoch["validation_accuracy"] is not None:
+            line += f", validation windows {epoch['validation_accuracy']:.1%}"
+        logger.info(line)
+
+    return report
+
+
+def _result(prepared: Prepared, trained: Trained) -> dict[str, Any]:
+    """The test clips are first looked at here, when nothing is left to choose."""
+    record, test = prepared.record, prepared.split.test
+    logits_of = logits_function(new_model(record, trained.weights))
+    manifest, features = prepared.manifest.select(test), prepared.features.select(test)
+    kernels = [weight for weight in trained.weights if weight.ndim > 1]
+    return {
+        "data": manifest.name,
+        "synthetic": manifest.synthetic,
+        "model": record.settings.network_name,
+        "recipe": record.settings.recipe,
+        "test_fold": prepared.split.test_fold,
+        "epochs": len(trained.history),
+        "temperature": trained.temperature,
+        "zero_share": sum(int((k == 0).sum()) for k in kernels) / sum(k.size for k in kernels),
+        "validation": trained.validation,
+        "test": score_logits(logits_of, manifest, features, record.metadata),
+    }

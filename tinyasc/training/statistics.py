@@ -1,0 +1,110 @@
+"""What a run learns from its training clips before the first step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyasc.audio.windows import frame_powers
+from tinyasc.extraction.feature_set import FeatureSet
+from tinyasc.settings.features import FeatureSettings
+from tinyasc.settings.metadata import Normalisation
+
+# Below the first level there is only a converter's noise; above the second there is always sound.
+SILENCE_RANGE_DB = (-80.0, -55.0)
+SILENCE_MARGIN_DB = 12.0
+CALIBRATION_WINDOWS = 256
+_SAMPLED_VALUES = 8_000_000
+_FRAMES_AT_ONCE = 16_384
+# The spread, within a band, of the natural log of mel power in everyday recordings.
+_NATURAL_SPREAD = 3.5
+
+
+@dataclass(frozen=True, eq=False)
+class Clips:
+    """Labelled clips: `targets` is (clips, classes), and `powers` has one for each frame of each."""
+
+    features: FeatureSet
+    targets: np.ndarray
+    powers: np.ndarray
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Where each clip starts in `powers`."""
+        return np.cumsum(self.features.lengths) - self.features.lengths
+
+    def window_powers(self) -> np.ndarray:
+        """The mean power of the window that starts at each frame; 0 where none fits its clip."""
+        frames, lengths = self.features.settings.frames, self.features.lengths
+        padded = np.append(self.powers, np.zeros(frames - 1))
+        means = np.convolve(padded, np.full(frames, 1 / frames), "valid")
+        room = np.repeat(self.offsets + lengths, lengths) - np.arange(len(means))
+        return np.where(room >= frames, means, 0)
+
+
+def measure_clips(features: FeatureSet, targets: np.ndarray, *, unit: float) -> Clips:
+    lengths = features.lengths
+    rows = np.repeat(features.starts - (np.cumsum(lengths) - lengths), lengths)
+    rows += np.arange(len(rows))
+    powers = np.empty(len(rows))
+    for first in range(0, len(rows), _FRAMES_AT_ONCE):
+        block = slice(first, first + _FRAMES_AT_ONCE)
+        frames = np.asarray(features.frames).take(rows[block], axis=0)
+        powers[block] = frame_powers(frames / np.float32(unit), features.settings)
+    return Clips(features, targets, powers)
+
+
+def normalisation_of(features: FeatureSet) -> Normalisation:
+    """Each band's mean, and one spread for all: a nearly empty band must not be blown up."""
+    settings = features.settings
+    rows, _ = features.windows()
+    step = 1 + len(rows) * settings.frames * settings.bands // _SAMPLED_VALUES
+    frames = features.gather(rows[::step]).reshape(-1, settings.bands)
+    # Digital silence says nothing of the sounds, and would dominate both figures.
+    sounding = frames[np.ptp(frames, axis=1) > 0.01]
+    frames = sounding if len(sounding) > 1 else frames
+    spread = max(float(np.sqrt(frames.var(axis=0, dtype=float).mean())), 1e-6)
+    return Normalisation(
+        mean=tuple(map(_rounded, frames.mean(axis=0, dtype=float))),
+        std=(_rounded(spread),) * settings.bands,
+    )
+
+
+def log_unit(normalisation: Normalisation, settings: FeatureSettings) -> float:
+    """How much a feature grows when the power grows e times.
+
+    Users' arrays may be in decibels or standardised, so theirs is judged from their spread.
+    """
+    return 1.0 if settings.source == "audio" else normalisation.std[0] / _NATURAL_SPREAD
+
+
+def silence_level(clips: Clips, *, background: int | None) -> float | None:
+    """The level in dBFS under which a window gets no label: well below the quietest clip.
+
+    None for arrays, which have no known scale, and where silence is itself a class.
+    """
+    if clips.features.settings.source == "arrays":
+        return None
+    lowest, highest = SILENCE_RANGE_DB
+    loudest_windows = 10 * np.log10(np.maximum.reduceat(clips.window_powers(), clips.offsets))
+    sounds = clips.targets if background is None else np.delete(clips.targets, background, axis=1)
+    audible = sounds & (loudest_windows > lowest)[:, None]
+    if (sounds.any(axis=0) & ~audible.any(axis=0)).any():
+        return None
+    quietest = loudest_windows[audible.any(axis=1)].min()
+    return round(float(np.clip(quietest - SILENCE_MARGIN_DB, lowest, highest)), 1)
+
+
+def calibration_windows(clips: Clips) -> np.ndarray:
+    """Windows (n, frames, bands) from which export takes its ranges, the classes in turn."""
+    settings = clips.features.settings
+    rows, owners = clips.features.windows()
+    order = np.random.default_rng(0).permutation(len(rows))
+    rows, owners = rows[order], owners[order]
+    count = min(CALIBRATION_WINDOWS, _SAMPLED_VALUES // (settings.frames * settings.bands))
+    each = max(1, count // clips.targets.shape[1])
+    chosen = [rows[members[owners]][:each] for members in clips.targets.T]
+    return clips.features.gather(np.concatenate(chosen))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.5g}")
