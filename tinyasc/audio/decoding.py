@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from contextlib import suppress
 from io import FileIO
 
 import numpy as np
@@ -45,12 +46,14 @@ def decode(path: str, start: float, end: float) -> Decoder:
 
     # A WAV file that was written into a pipe says that it is empty.
     piped = sound is not None and sound.format in _WAV
-    return (yield from ffmpeg.decode(path, start, end, ignore_length=piped))
+    # What libsndfile took for junk in an Ogg file is either a further stream or half a page.
+    more_than = sound.frames / sound.samplerate if sound and sound.format == "OGG" else 0.0
+    return (yield from ffmpeg.decode(path, start, end, ignore_length=piped, more_than=more_than))
 
 
 def stated_seconds(path: str) -> float:
     """A file's length by its header, without decoding it; 0 if it cannot be told."""
-    with FileIO(path) as file:
+    with suppress(OSError), FileIO(path) as file:
         if sound := _open(file, path):
             with sound:
                 if _knows_length(sound):
@@ -80,9 +83,8 @@ def _open(file: FileIO, path: str) -> _Sound | None:
 
 def _knows_length(sound: _Sound) -> bool:
     """Not so for a file that was written into a pipe, or for Ogg streams joined end to end."""
-    if sound.format == "OGG" and "Junk after" in (log := sound.extra_info):
-        return _promises_more(log)
-    return 0 < sound.frames < _UNKNOWN_FRAMES
+    joined = sound.format == "OGG" and "Junk after" in sound.extra_info
+    return 0 < sound.frames < _UNKNOWN_FRAMES and not joined
 
 
 def _is_uncompressed(sound: _Sound) -> bool:

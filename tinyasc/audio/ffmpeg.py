@@ -1,16 +1,17 @@
 """Decoding with FFmpeg, for what libsndfile refuses or reads short."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import av
 
-from tinyasc.audio.blocks import BLOCK_FRAMES, Decoder
+from tinyasc.audio.blocks import BLOCK_FRAMES, Block, Decoder
 from tinyasc.errors import InputError
 
 # Playlists are left out: they would make FFmpeg open other files and addresses.
 _CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpegts,ogg,w64,wav,wv"
 _SEEK_MARGIN_SECONDS = 0.5  # lossy decoders need earlier packets to settle
+_SLACK_SECONDS = 0.1  # and they differ by a frame or two in length
 _STRAY_MP3_PACKETS = 3  # tags within or after the sound, which players skip too
 
 
@@ -21,22 +22,32 @@ def _open(path: str, *, ignore_length: bool = False) -> Any:
     return av.open(f"file:{path}", container_options=options, metadata_errors="ignore")
 
 
-def decode(path: str, start: float, end: float, *, ignore_length: bool) -> Decoder:
+def decode(
+    path: str, start: float, end: float, *, ignore_length: bool, more_than: float
+) -> Decoder:
+    """The file is cut short unless it has its stated length, and `more_than` seconds if given."""
     try:
         with _open(path, ignore_length=ignore_length) as media:
             if not media.streams.audio:
                 raise InputError("no audio in it")
-            return (yield from _stream_blocks(media, media.streams.audio[0], start, end))
+            stream = media.streams.audio[0]
+            promised = _promised_seconds(media, stream)
+            if "mp4" in media.format.name and promised:
+                end = min(end, promised)  # AAC fills up its last frame
+            reached = yield from _stream_blocks(media, stream, start, end)
     except OSError:
         raise
     except av.FFmpegError as error:
         raise InputError(f"damaged, or not audio ({error.strerror})") from None
+    return reached < min(
+        end, more_than + _SLACK_SECONDS if more_than else promised - _SLACK_SECONDS
+    )
 
 
-def _stream_blocks(media: Any, stream: Any, start: float, end: float) -> Decoder:
-    promised = _promised_seconds(media, stream)
-    if "mp4" in media.format.name and promised:
-        end = min(end, promised)  # AAC fills up its last frame
+def _stream_blocks(
+    media: Any, stream: Any, start: float, end: float
+) -> Generator[Block, None, float]:
+    """Returns the second that decoding reached."""
     origin = float((stream.start_time or 0) * stream.time_base)
     seeking = start > 2 * _SEEK_MARGIN_SECONDS
     if seeking:
@@ -52,8 +63,8 @@ def _stream_blocks(media: Any, stream: Any, start: float, end: float) -> Decoder
             yield wanted, rate
         position += len(samples)
         if position >= end * rate:
-            return False
-    return (position or 0) / rate < promised - 0.1
+            break
+    return (position or 0) / rate
 
 
 def _promised_seconds(media: Any, stream: Any) -> float:

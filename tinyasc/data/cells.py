@@ -8,3 +8,8 @@ def safe_cell(value: object) -> object:
     ):
         return f"'{value}"
     return value
+
+
+def plain_cell(cell: str) -> str:
+    """The text that `safe_cell` made `cell` from."""
+    return cell[1:] if cell.startswith("'") and safe_cell(cell[1:]) == cell else cell

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tinyasc.audio.finding import find_audio
+from tinyasc.audio.finding import find_audio, is_hidden
 from tinyasc.data.manifest import ARRAY_SUFFIX, SPLIT_NAMES, Clip, Manifest, build_manifest
 from tinyasc.errors import InputError
 
@@ -42,8 +42,7 @@ def read_class_folders(folder: Path, filenames: Sequence[str]) -> Manifest:
     if not nested:
         found = "its recordings are not in" if filenames else "no recordings; it needs"
         raise InputError(f"{folder}: {found} a subfolder for each class, or a manifest.csv")
-    if loose := sorted(set(filenames) - set(nested)):
-        log.warning("%s: leaving out %d files in no class folder: %s", folder, len(loose), loose[0])
+    _note_left_out(folder, filenames)
     matches = [match for name in nested if (match := _ESC_CLIP.fullmatch(name))]
     if len(matches) == len(nested):
         clips = [file_clip(folder, match[0], match[1], fold=match[2]) for match in matches]
@@ -59,6 +58,18 @@ def read_class_folders(folder: Path, filenames: Sequence[str]) -> Manifest:
     else:
         clips = [file_clip(folder, name, name.partition("/")[0]) for name in nested]
     return build_manifest(clips, name=folder.name, source=folder)
+
+
+def _note_left_out(folder: Path, filenames: Sequence[str]) -> None:
+    if loose := [name for name in filenames if "/" not in name]:
+        log.warning(
+            "%s: leaving out %d in no class folder, such as %s", folder, len(loose), loose[0]
+        )
+    subfolders = {
+        each.name for each in folder.iterdir() if each.is_dir() and not is_hidden(each.name)
+    }
+    if empty := subfolders - {name.partition("/")[0] for name in filenames}:
+        log.warning("%s: no recordings, so no class, in %s", folder, ", ".join(sorted(empty)))
 
 
 def _clip_in_split(folder: Path, filename: str) -> Clip:

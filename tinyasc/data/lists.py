@@ -6,6 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from tinyasc.data.manifest import (
@@ -27,7 +28,9 @@ COLUMNS = {
     "group": ("group", "groupid", "identifier"),
     "device": ("device", "sourcelabel"),
     "start": ("start", "starttime", "startseconds", "onset"),
-    "end": ("end", "endtime", "endseconds"),
+    "end": ("end", "endtime", "endseconds", "stop", "stoptime"),
+    "offset": ("offset",),
+    "duration": ("duration",),
 }
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:e[-+]?\d+)?) ?s?", re.I)
 
@@ -38,11 +41,11 @@ def read_manifest_file(path: Path) -> Manifest:
     """Read a CSV or TSV file whose file names are relative to its own folder."""
     headings, rows = read_table(path, COLUMNS, required=2, note_unused=True)
     locate = _locator(path.parent)
-    groups: dict[str, str] = {}
+    spelling = _first_spellings()
     numbered = []
     for line, cells in rows:
         try:
-            numbered.append((line, _clip(cells, locate, groups)))
+            numbered.append((line, _clip(cells, locate, spelling)))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     if not numbered:
@@ -57,32 +60,44 @@ def read_manifest_file(path: Path) -> Manifest:
     return build_manifest(_merged(path, numbered, several), name=name, source=path)
 
 
-def _clip(cells: dict[str, str], locate: Callable[[str], str], groups: dict[str, str]) -> Clip:
+def _clip(
+    cells: dict[str, str], locate: Callable[[str], str], spelling: Callable[[str, str], str]
+) -> Clip:
     for column in ("filename", "label"):
         if not cells[column]:
             raise InputError(f"the {column} is empty")
     if "\0" in cells["filename"] or "\n" in cells["filename"]:
         raise InputError(f"{cells['filename']!r:.80} is not a file name")
     filename = os.path.normpath(cells["filename"].replace("\\", "/")).replace("\\", "/")
-    start, end = _seconds(cells, "start", 0.0), _seconds(cells, "end", math.inf)
-    if end <= start:
-        raise InputError(f"the end, {end:g} s, is not after the start, {start:g} s")
+    start, end = _span(cells)
     split = cells.get("split", "")
     if split and split.casefold() not in SPLIT_NAMES:
         raise InputError(f"the split is {split!r}, not train, validation or test")
-    group = _identifier(cells.get("group", ""))
     return Clip(
         path=locate(filename),
         filename=tidy_text(filename),
         labels=(tidy_text(cells["label"]),),
-        # Two spellings of a group are one group: keeping too much together leaks nothing.
-        group=groups.setdefault(loose_form(group), group) if group else tidy_text(filename),
+        group=spelling("group", cells.get("group", "")) or tidy_text(filename),
         split=SPLIT_NAMES.get(split.casefold(), ""),
         fold=fold_name(cells.get("fold", "")),
-        device=tidy_text(cells.get("device", "")),
+        device=spelling("device", cells.get("device", "")),
         start=start,
         end=end,
     )
+
+
+def _first_spellings() -> Callable[[str, str], str]:
+    """A function from a column and a cell to the first cell there that differs only in case or
+    spaces. For groups that errs on the safe side: keeping too much together leaks nothing.
+    """
+    seen: dict[tuple[str, str], str] = {}
+
+    @cache
+    def spelling(column: str, cell: str) -> str:
+        name = _identifier(cell)
+        return seen.setdefault((column, loose_form(name)), name)
+
+    return spelling
 
 
 def fold_name(text: str) -> str:
@@ -96,11 +111,28 @@ def _identifier(text: str) -> str:
     return re.sub(r"^(\d+)[.,]0$", r"\1", tidy_text(text))
 
 
+def _span(cells: dict[str, str]) -> tuple[float, float]:
+    """An offset is the end where it follows an onset, and otherwise the start."""
+    times = [column for column in ("start", "offset", "end") if column in cells]
+    if not times:
+        return 0.0, math.inf
+    start = 0.0 if times[0] == "end" else _seconds(cells, times.pop(0), 0.0)
+    if times:
+        end = _seconds(cells, times[-1], math.inf)
+    else:
+        end = start + _seconds(cells, "duration", math.inf)
+    if end <= start:
+        raise InputError(f"the end, {end:g} s, is not after the start, {start:g} s")
+    return start, end
+
+
 def _seconds(cells: dict[str, str], column: str, default: float) -> float:
     if not (text := cells.get(column, "")):
         return default
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise InputError(f"the {column} {text!r} may have a decimal or a thousands comma; use 1.5")
+    if grouped := re.fullmatch(r"\d{1,3}([.,\s])\d{3}(?!\1)[.,]\d+", text):
+        text = text.replace(grouped[1], "")
     if not (match := _TIME.fullmatch(text)):
         raise InputError(f"the {column} is {text!r}, not seconds such as 1.5 or 2:01.5")
     hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))

@@ -107,8 +107,8 @@ def build_manifest(
 
 
 def tidy_text(text: str) -> str:
-    """Without spaces around it, and with accents in one form: macOS stores them apart."""
-    return unicodedata.normalize("NFC", text.strip())
+    """With plain spaces and none around it, and accents in one form: macOS stores them apart."""
+    return unicodedata.normalize("NFC", text.replace("\xa0", " ").strip())
 
 
 def loose_form(text: str) -> str:

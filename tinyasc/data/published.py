@@ -91,7 +91,9 @@ def read_audioset(folder: Path) -> Manifest | None:
     lists = [folder / name for name in _AUDIOSET_LISTS if (folder / name).is_file()]
     if not lists:
         return None
-    names = dict(_rows(folder / "class_labels_indices.csv", "mid", "display_name"))
+    names = {
+        row[0]: row[1] for row in _rows(folder / "class_labels_indices.csv", "mid", "display_name")
+    }
     files = {video: name for name in list_files(folder) for video in _video_ids(name)}
     clips, listed = [], 0
     for path in lists:

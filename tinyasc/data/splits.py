@@ -83,7 +83,7 @@ def _hold_out(
     ties = [clips["group"].to_numpy()] + ([] if copies is None else [copies[pool]])
     # Only where nothing else is possible do a user's groups part the segments of one file.
     for keys in ([*ties, clips["path"].to_numpy()], ties):
-        units = _connected(keys)
+        units = connected(keys)
         rows, classes = manifest.targets[pool].nonzero()
         counts = coo_array((np.ones(len(rows)), (units[rows], classes))).tocsr()
         held = _choose_units(counts, share, random, every_class=not manifest.multi_label)[units]
@@ -95,7 +95,7 @@ def _hold_out(
     )
 
 
-def _connected(keys: list[np.ndarray]) -> np.ndarray:
+def connected(keys: list[np.ndarray]) -> np.ndarray:
     """Number the clips so that any two that share a key get the same number.
 
     The numbers follow the first key's sorted order, so the order of the rows does not matter.

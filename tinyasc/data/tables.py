@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from tinyasc.data.cells import plain_cell
 from tinyasc.errors import InputError
 
 MAX_BYTES = 1_000_000_000
@@ -97,7 +98,7 @@ def _rows(
                     f"put quotes around text that holds {delimiter!r}"
                 )
             if any(cells) and cells[:width] != header[:width]:
-                yield number, {name: cells[place] for name, place in places.items()}
+                yield number, {name: plain_cell(cells[place]) for name, place in places.items()}
             number = skip + reader.line_num + 1
     except csv.Error:
         pass  # a cell of over 128 KB, which is what an open quote makes of a long list

@@ -154,7 +154,6 @@ def _fill(
                     done.append((source, stamps[source], outcome))
             store.append(part, done)
             advance(len(outcomes))
-    store.save()
     return failures
 
 

@@ -147,7 +147,3 @@ def _write_frames(blocks: Iterator[np.ndarray], stream: BinaryIO) -> tuple[int, 
         # The cut at a clip's two ends splashes into every band.
         loudest = np.maximum(loudest, block[2:-2].max(axis=0, initial=-np.inf))
     return length, int.from_bytes(hasher.digest()[:8], signed=True), loudest
-
-
-def _array_blocks(frames: np.ndarray, _: float, settings: FeatureSettings) -> Iterator[np.ndarray]:
-    return array_blocks(frames, settings)

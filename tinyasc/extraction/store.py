@@ -5,13 +5,14 @@ full disk loses seconds of work at most, and a map that another process holds st
 """
 
 import hashlib
+import logging
 import os
 import shutil
 import sqlite3
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
 """
+
+log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -97,15 +100,19 @@ class Store:
         self._saved_at = time.monotonic()
 
     def compact(self, in_use: set[Source]) -> None:
-        """Drop the frames of changed and deleted files, once they are half of all."""
-        if 2 * sum(self.entries[source].facts.length for source in in_use) > self._length:
+        """Drop the frames of files that were changed, deleted or cut anew, once they are two
+        thirds of all.
+        """
+        if 3 * sum(self.entries[source].facts.length for source in in_use) > self._length:
             return
+        paths = {source.path for source in in_use}
         live = {
             source: entry
             for source, entry in self.entries.items()
-            if source in in_use or entry.stamp == file_stamp(source.path)
+            if source in in_use
+            or (source.path not in paths and entry.stamp == file_stamp(source.path))
         }
-        if 2 * sum(entry.facts.length for entry in live.values()) <= self._length:
+        if 3 * sum(entry.facts.length for entry in live.values()) < self._length:
             self._rewrite(live)
 
     def frames(self) -> np.ndarray:
@@ -124,6 +131,8 @@ class Store:
 
     def _rewrite(self, kept: dict[Source, Entry]) -> None:
         """Move to a new file, since others may still have the old one mapped."""
+        if self._index.in_transaction:
+            self.save()
         old = self.frames() if kept else np.empty(0)
         self._file, self._length = self.folder / f"frames-{uuid.uuid4().hex}.f32", 0
         self.entries = {}
@@ -132,9 +141,10 @@ class Store:
                 stream.write(old[entry.first : entry.first + entry.facts.length].data)
                 self.entries[source] = entry._replace(first=self._length)
                 self._length += entry.facts.length
-        self._index.execute("DELETE FROM clips")
-        self._insert(self.entries)
-        self.save()
+        with self._index:  # all or nothing
+            self._index.execute("DELETE FROM clips")
+            self._insert(self.entries)
+            self.save()
         self._remove_leftovers()
 
     def _remove_leftovers(self) -> None:
@@ -150,13 +160,18 @@ def open_store(data_folder: Path, settings: FeatureSettings) -> Iterator[Store]:
     key = os.fsencode(data_folder) + settings.model_dump_json(exclude={"stride"}).encode()
     folder = (cache_folder() / "features" / hashlib.sha256(key).hexdigest()[:24]).absolute()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with _lock(folder):
+    with _acquired(_lock(folder)):
         folder.mkdir(exist_ok=True)
         os.utime(folder)
         _remove_unused(folder.parent)
         try:
             with closing(_open_index(folder / _INDEX)) as index:
-                yield Store(folder, index, settings.bands)
+                store = Store(folder, index, settings.bands)
+                try:
+                    yield store
+                finally:
+                    if index.in_transaction:
+                        store.save()
         except (OSError, sqlite3.Error) as error:
             for part in folder.glob(f"{PART_PREFIX}*"):
                 part.unlink(missing_ok=True)
@@ -169,6 +184,14 @@ def open_store(data_folder: Path, settings: FeatureSettings) -> Iterator[Store]:
 
 def _lock(folder: Path) -> FileLock:
     return FileLock(folder.with_suffix(".lock"))
+
+
+def _acquired(lock: FileLock) -> AbstractContextManager[object]:
+    try:
+        return lock.acquire(timeout=3)
+    except Timeout:
+        log.info("Waiting for another process that is extracting the same features.")
+        return lock.acquire()
 
 
 def _open_index(path: Path) -> sqlite3.Connection:

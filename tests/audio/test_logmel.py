@@ -1,0 +1,115 @@
+import librosa
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tinyasc.audio.logmel import log_mel, log_mel_blocks
+from tinyasc.audio.mel import mel_bank
+from tinyasc.audio.recordings import read_audio
+from tinyasc.audio.windows import window_blocks, window_levels, window_starts
+from tinyasc.errors import InputError
+from tinyasc.settings.features import FeatureSettings
+
+DEFAULT = FeatureSettings()
+NOISE = np.random.default_rng(0).normal(0, 0.1, 300_000).astype(np.float32)
+
+
+def reference(samples, settings):
+    power = librosa.feature.melspectrogram(
+        y=samples,
+        sr=settings.sample_rate,
+        n_fft=settings.fft_size,
+        win_length=settings.window_length,
+        hop_length=settings.hop_length,
+        n_mels=settings.bands,
+        fmin=settings.fmin,
+        fmax=settings.fmax,
+    )
+    return np.log(power + settings.floor).T
+
+
+def test_a_second_is_51_frames_of_64_bands():
+    assert log_mel(NOISE[:44100], DEFAULT).shape == (51, 64)
+
+
+@pytest.mark.parametrize(
+    "given_settings",
+    [
+        {},
+        {"sample_rate": 16000, "bands": 40},
+        {"sample_rate": 32000, "window_length": 3072, "hop_length": 500, "bands": 256},
+        {"window_length": 1001, "fft_size": 1200, "bands": 33, "fmin": 50, "fmax": 9000},
+        {"window_length": 512, "hop_length": 2000, "bands": 1, "floor": 1e-5},
+    ],
+)
+def test_equals_librosa(given_settings):
+    settings = FeatureSettings(**given_settings)
+    np.testing.assert_allclose(log_mel(NOISE, settings), reference(NOISE, settings), atol=1e-3)
+
+
+def test_equals_librosa_from_real_files(shared):
+    paths = [*(shared / "data/tau").glob("*/*.wav"), *(shared / "data/esc10").glob("*/5-*1-A.ogg")]
+    assert len(paths) > 8
+    for path in paths:
+        expected = reference(librosa.load(path, sr=44100)[0], DEFAULT)
+        np.testing.assert_allclose(log_mel(read_audio(path, 44100), DEFAULT), expected, atol=1e-3)
+
+
+def test_a_short_recording_is_filled_with_silence():
+    padded = np.pad(NOISE[:441], (0, 44100 - 441))
+    np.testing.assert_allclose(log_mel(NOISE[:441], DEFAULT), reference(padded, DEFAULT), atol=1e-3)
+
+
+@given(
+    length=st.integers(0, 3000),
+    cuts=st.lists(st.integers(0, 3000), max_size=30),
+    window=st.integers(33, 64),
+    hop=st.integers(5, 150),
+    live=st.booleans(),
+)
+def test_blocks_of_any_sizes_give_the_same_frames(length, cuts, window, hop, live):
+    settings = FeatureSettings(
+        sample_rate=1000, window_length=window, hop_length=hop, bands=4, frames=7
+    )
+    pieces = log_mel_blocks(np.split(NOISE[:length], sorted(cuts)), settings, live=live)
+    expected = reference(np.pad(NOISE[:length], (0, 1000)), settings)[: max(7, 1 + length // hop)]
+    np.testing.assert_allclose(np.concatenate(list(pieces)), expected, atol=1e-3)
+
+
+def test_a_live_frame_does_not_wait_for_later_blocks():
+    blocks = iter([NOISE[:882], NOISE[882:]])
+    assert len(next(log_mel_blocks(blocks, DEFAULT, live=True))) == 1
+    assert len(list(blocks)) == 1
+
+
+@given(
+    extra=st.integers(0, 100),
+    frames=st.integers(1, 30),
+    stride=st.integers(1, 45),
+    cuts=st.lists(st.integers(0, 130), max_size=10),
+)
+def test_streamed_windows_are_the_regular_ones(extra, frames, stride, cuts):
+    settings = FeatureSettings(bands=1, frames=frames, stride=stride)
+    rows = np.arange(frames + extra, dtype=np.float32)[:, None]
+    starts, windows = zip(*window_blocks(np.split(rows, sorted(cuts)), settings), strict=True)
+    expected = window_starts(len(rows), settings)
+    assert np.concatenate(starts).tolist() == expected.tolist()
+    assert (np.concatenate(windows)[..., 0] == expected[:, None] + np.arange(frames)).all()
+
+
+@pytest.mark.parametrize(
+    ("count", "starts"), [(51, [0]), (55, [0]), (76, [0, 25]), (151, [0, 50, 100])]
+)
+def test_a_tail_earns_a_window_flush_with_the_end(count, starts):
+    assert window_starts(count, DEFAULT).tolist() == starts
+
+
+def test_a_full_scale_sine_is_at_minus_3_db():
+    sine = np.sin(2 * np.pi * 2000 * np.arange(44100) / 44100).astype(np.float32)
+    assert window_levels(log_mel(sine, DEFAULT), DEFAULT) == pytest.approx(-3, abs=0.2)
+
+
+def test_empty_bands_are_refused():
+    with pytest.raises(InputError, match="of 256 mel bands would be empty"):
+        mel_bank(FeatureSettings(window_length=256, bands=256))

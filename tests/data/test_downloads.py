@@ -1,0 +1,200 @@
+import errno
+import hashlib
+import io
+import shutil
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from tinyasc.data import catalogue, fetching
+from tinyasc.data.catalogue import Archive, Dataset
+from tinyasc.data.downloads import download
+from tinyasc.data.loading import load_manifest
+from tinyasc.errors import InputError
+
+CONTENT = np.random.default_rng(0).bytes(20_000)
+
+
+def zipped(name):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(name, CONTENT)
+    return content.getvalue()
+
+
+def tarred(name, link=None):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        member = tarfile.TarInfo(name)
+        if link:
+            member.type, member.linkname = tarfile.SYMTYPE, link
+        else:
+            member.size = len(CONTENT)
+        archive.addfile(member, io.BytesIO(CONTENT))
+    return content.getvalue()
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Each request takes the next of the server's `faults`."""
+
+    def do_GET(self):
+        name, offset = self.path[1:], int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.server.requests.append((name, offset))
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        content = self.server.files[name]
+        if isinstance(fault, int) or offset >= len(content):
+            return self.send_error(fault or 416)
+        if fault == "wrong bytes":
+            content = content[:9000] + b"wrong" + content[9005:]
+        offset = 0 if fault == "no ranges" else offset
+        self.send_response(206 if offset else 200)
+        self.send_header("Content-Length", len(content) - offset)
+        self.end_headers()
+        self.wfile.write(content[offset : offset + 3000 if fault == "drop" else None])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    """A loopback server, and the data set `toy` of two archives on it."""
+    monkeypatch.setenv("TINYASC_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(fetching, "PAUSES", (0, 0, 0))
+
+    def publish(files, *, gigabytes=0.001, checksums=True):
+        http.files = files
+        archives = tuple(
+            Archive(f"{http.url}/{name}", f"md5:{hashlib.md5(data).hexdigest()}" * checksums)
+            for name, data in files.items()
+        )
+        monkeypatch.setitem(catalogue.DATASETS, "toy", Dataset("Toy", "CC0", gigabytes, archives))
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.url = f"http://127.0.0.1:{http.server_port}"
+        http.requests, http.faults, http.publish = [], [], publish
+        publish({"1.zip": zipped("toy/cat/a.wav"), "2.tar.gz": tarred("./toy/dog/b.wav")})
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield http
+        http.shutdown()
+
+
+def assert_whole():
+    manifest = load_manifest("toy")
+    assert manifest.classes == ("cat", "dog")
+    assert [path.read_bytes() for path in manifest.folder.parent.rglob("*.wav")] == [CONTENT] * 2
+
+
+def assert_unfinished():
+    with pytest.raises(InputError, match="not downloaded"):
+        load_manifest("toy")
+    with pytest.raises(InputError, match="unfinished"):
+        load_manifest(catalogue.dataset_folder("toy"))
+
+
+def test_a_download_shows_the_licence_and_happens_once(server, cli, caplog):
+    with caplog.at_level("INFO"):
+        folder = cli("data", "download", "toy").out.strip()
+    assert "Licence: CC0" in caplog.text
+    assert_whole()
+    assert cli("data", "list", "--json").json["datasets"][-1]["folder"] == folder
+    assert download("toy")["folder"] == folder
+    assert server.requests == [("1.zip", 0), ("2.tar.gz", 0)]
+
+
+def test_a_dropped_connection_resumes_where_it_stopped(server):
+    server.faults += ["drop", 503, "drop", "drop", "drop"]
+    download("toy")
+    assert [offset for _, offset in server.requests] == [0, 3000, 3000, 6000, 9000, 12000, 0]
+    assert_whole()
+
+
+def test_a_server_without_ranges_starts_again(server):
+    server.faults += ["drop", "no ranges"]
+    download("toy")
+    assert len(server.requests) == 3
+    assert_whole()
+
+
+def test_a_rerun_continues(server):
+    server.faults += [None, "drop", 503, 503, 503]
+    with pytest.raises(InputError, match="run the command again"):
+        download("toy")
+    assert_unfinished()
+    server.requests.clear()
+    download("toy")
+    assert server.requests == [("2.tar.gz", 3000)]
+    assert_whole()
+
+
+@pytest.mark.parametrize(("checksums", "message"), [(True, "checksum is not"), (False, "damaged")])
+def test_wrong_bytes_are_never_kept(server, checksums, message):
+    server.publish(server.files, checksums=checksums)
+    server.faults += ["wrong bytes"] * 3
+    with pytest.raises(InputError, match=f"1.zip: .*{message}"):
+        download("toy")
+    assert_unfinished()
+    download("toy")
+    assert_whole()
+
+
+def test_a_full_disk_leaves_a_download_that_resumes(server, monkeypatch):
+    def fill(source, target):
+        target.write(source.read(10))
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "copyfileobj", fill)
+        with pytest.raises(InputError, match="No space left"):
+            download("toy")
+    assert_unfinished()
+    download("toy")
+    assert server.requests[1] == ("1.zip", len(server.files["1.zip"]))
+    assert_whole()
+
+
+def test_too_little_room_is_found_before_any_request(server):
+    server.publish(server.files, gigabytes=1e9)
+    with pytest.raises(InputError, match="GB free"):
+        download("toy")
+    assert server.requests == []
+
+
+def test_a_missing_archive_is_not_asked_for_again(server):
+    server.faults += [404]
+    with pytest.raises(InputError, match="404"):
+        download("toy")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("kind", ["parent", "backslash", "absolute", "link"])
+def test_nothing_is_unpacked_outside_the_folder(server, tmp_path, kind):
+    archives = {
+        "parent": {"a.zip": zipped("../../../escaped")},
+        "backslash": {"a.zip": zipped("..\\..\\..\\escaped")},
+        "absolute": {"a.tar.gz": tarred(str(tmp_path / "escaped"))},
+        "link": {"a.tar.gz": tarred("escaped", link=str(tmp_path))},
+    }
+    server.publish(archives[kind])
+    with pytest.raises(InputError, match="a link or leads out"):
+        download("toy")
+    assert not list(tmp_path.rglob("*escaped"))
+
+
+def test_a_users_folder_is_left_alone(server, tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(InputError, match="not empty"):
+        download("toy", to=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_mirror_serves_the_same_names(server, tmp_path):
+    server.files.update({f"copy/{name}": content for name, content in server.files.items()})
+    download("toy", to=tmp_path / "mine", mirror=f"{server.url}/copy/")
+    assert server.requests == [("copy/1.zip", 0), ("copy/2.tar.gz", 0)]
+    assert len(load_manifest(tmp_path / "mine")) == 2

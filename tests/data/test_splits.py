@@ -1,0 +1,114 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tinyasc.data.manifest import Clip, build_manifest
+from tinyasc.data.splits import split_clips
+from tinyasc.errors import InputError
+
+
+def manifest_of(labels, **columns):
+    """Each clip is its own file and group unless `columns` say otherwise."""
+    clips = [
+        Clip(f"{row}.wav", f"{row}.wav", tuple(label), f"{row:03}")._replace(
+            **{name: values[row] for name, values in columns.items()}
+        )
+        for row, label in enumerate(labels)
+    ]
+    return build_manifest(clips, name="set", source=Path("set.csv"))
+
+
+def sides(split):
+    return split.train, split.validation, split.test
+
+
+def apart(values, split):
+    sets = [set(np.asarray(values)[side]) for side in sides(split)]
+    return sum(map(len, sets)) == len(set.union(*sets))
+
+
+@given(
+    sizes=st.lists(st.lists(st.integers(1, 9), min_size=4, max_size=9), min_size=2, max_size=4),
+    seed=st.integers(0, 1000),
+)
+def test_groups_stay_whole_and_every_class_trains_and_tests(sizes, seed):
+    rows = [
+        ("abcd"[number], f"{number}-{group}")
+        for number, groups in enumerate(sizes)
+        for group, size in enumerate(groups)
+        for _ in range(size)
+    ]
+    labels, groups = zip(*rows, strict=True)
+    manifest = manifest_of(labels, group=groups)
+    split = split_clips(manifest, seed=seed)
+    assert sorted(np.concatenate(sides(split))) == list(range(len(rows)))
+    assert apart(groups, split)
+    assert manifest.targets[split.train].any(axis=0).all()
+    assert manifest.targets[split.test].any(axis=0).all()
+
+
+def test_each_class_gives_its_share():
+    manifest = manifest_of("a" * 100 + "b" * 25)
+    counts = [manifest.targets[side].sum(axis=0).tolist() for side in sides(split_clips(manifest))]
+    assert counts == [[64, 16], [16, 4], [20, 5]]
+
+
+def test_the_test_set_follows_only_the_seed():
+    manifest = manifest_of("ab" * 25)
+    test = split_clips(manifest, seed=1).test.tolist()
+    without_validation = split_clips(manifest, seed=1, validation_share=0)
+    assert (without_validation.test.tolist(), len(without_validation.validation)) == (test, 0)
+    assert sorted(49 - split_clips(manifest.select(np.arange(50)[::-1]), seed=1).test) == test
+    assert split_clips(manifest, seed=2).test.tolist() != test
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_copies_and_segments_of_a_file_stay_together(seed):
+    paths, copies = np.arange(60) // 2, (np.arange(60) + 1) // 2 + np.arange(60) // 4 * 100
+    manifest = manifest_of("a" * 32 + "b" * 28, path=[f"{path}.wav" for path in paths])
+    split = split_clips(manifest, seed=seed, copies=copies)
+    assert apart(paths, split)
+    assert apart(copies, split)
+
+
+def test_groups_can_part_the_one_long_file_of_a_class():
+    labels = "a" * 10 + "b" * 10
+    split = split_clips(manifest_of(labels, path=[f"{label}.wav" for label in labels]))
+    assert [len(side) for side in sides(split)] == [12, 4, 4]
+
+
+def test_a_manifests_own_splits_are_kept():
+    split = split_clips(manifest_of("aaabbb", split=["train", "validation", "test"] * 2))
+    assert [side.tolist() for side in sides(split)] == [[0, 3], [1, 4], [2, 5]]
+
+
+@pytest.mark.parametrize(("fold", "name"), [(None, "10"), ("2", "2"), ("02", "2"), (9, "9")])
+def test_a_fold_is_the_test_set(fold, name):
+    folds = np.array(["2", "9", "10"] * 8, object)
+    split = split_clips(manifest_of("ab" * 12, fold=folds), fold=fold)
+    assert split.test_fold == name
+    assert split.test.tolist() == np.flatnonzero(folds == name).tolist()
+    assert name not in folds[split.validation]
+
+
+def test_rare_tags_stay_in_training():
+    manifest = manifest_of(["ab", "a", "b"] * 10 + ["ac", "bd"])
+    for seed in range(10):
+        assert manifest.targets[split_clips(manifest, seed=seed).train].any(axis=0).all()
+
+
+@pytest.mark.parametrize(
+    ("manifest", "fold", "message"),
+    [
+        (manifest_of("ab"), None, "too few separate recordings to hold out a test set"),
+        (manifest_of("ab" * 9), "1", "has no folds"),
+        (manifest_of("ab", fold="12"), "7", "has the folds 1, 2"),
+        (manifest_of("ab", fold="11"), "1", "no clips are left for training"),
+    ],
+)
+def test_an_impossible_split_is_refused(manifest, fold, message):
+    with pytest.raises(InputError, match=message):
+        split_clips(manifest, fold=fold)
