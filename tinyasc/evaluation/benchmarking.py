@@ -37,7 +37,7 @@ def benchmark(
     """
     graph = read_graph(model)
     if target != "host":
-        return _on_target(graph, target, target_options)
+        return benchmark_on_target(graph, target, **target_options)
     if target_options:
         raise InputError(f"--{next(iter(target_options))} needs a --target, such as cortex-m4")
     for name, value, least, most in (
@@ -107,7 +107,8 @@ def _latency(call: Callable[[], object], *, runs: int | None, warmup: int) -> di
     } | percentiles
 
 
-def _on_target(graph: Graph, target: str, options: dict[str, Any]) -> dict[str, Any]:
+def benchmark_on_target(graph: Graph, target: str, **options: Any) -> dict[str, Any]:
+    """Cycles, RAM and flash on an emulated core, whose output is checked against TFLite Micro."""
     from tinyasc.targets.benchmarking import benchmark_target
 
     try:

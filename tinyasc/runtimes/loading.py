@@ -88,8 +88,10 @@ def load_runtime(
 
 def _require_runnable(graph: Graph) -> None:
     for edge in (*graph.inputs, *graph.outputs):
-        if edge.dtype not in _EDGE_TYPES:
-            raise InputError(f"{graph.name}: a classifier has no {edge.dtype} input or output")
+        if edge.dtype not in _EDGE_TYPES or not (edge.shape and edge.size):
+            raise InputError(
+                f"{graph.name}: {edge.dtype} {edge.shape} is not a classifier's input or output"
+            )
         steps = edge.quantization
         if edge.dtype != "float32" and not (
             steps and 1e-20 < steps.scale < 1e20 and abs(steps.zero_point) <= 1 << 15
@@ -116,7 +118,14 @@ def _open_guarded(graph: Graph, open_interpreter: Callable[[], Invoke], title: s
             raise InputError(f"{graph.name}: damaged .tflite file: it crashes {title}")
         try:
             return open_and_try()
-        except (RuntimeError, ValueError, TypeError, MemoryError) as error:
+        except (
+            RuntimeError,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            MemoryError,
+        ) as error:
             log.seek(0)
             said = [line for line in log.read().splitlines() if not line.startswith(b"INFO")]
             cause = said[0].decode(errors="replace") if said else " ".join(str(error).split())
