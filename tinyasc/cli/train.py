@@ -1,6 +1,8 @@
 """`tinyasc train`"""
 
+import inspect
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,12 +15,14 @@ from tinyasc.cli.output import JsonOption, print_json, print_scores
 _MODELS = "ascnet-s, ascnet-m, ascnet-l, convsep, convmixer, dcase22, cnn10, cnn14 or mobilenetv2"
 _POOLINGS = "max, avg, avgmax, spectral or uniform"
 
+ConfigOption = Annotated[Path | None, option("A TOML file with any of the settings below.")]
+
 
 def register(app: typer.Typer) -> None:
-    app.command()(train)
+    app.command("train")(with_train_options(train))
 
 
-def train(
+def _train_options(
     data: shared.DataOption = None,
     model: Annotated[str | None, option(f"{_MODELS}. [default: ascnet-m]")] = None,
     filters: Annotated[str | None, option("One width, or two: 48 or 32-64.")] = None,
@@ -47,15 +51,36 @@ def train(
     floor: shared.Floor = None,
     frames: shared.Frames = None,
     stride: shared.Stride = None,
-    config: Annotated[Path | None, option("A TOML file with any of these settings.")] = None,
+) -> None:
+    """Only the signature is used, by `with_train_options`."""
+
+
+def with_train_options(command: Callable[..., None], *, without: str = "") -> Callable[..., None]:
+    """`command`, whose `**options` become the options of `train` that the user typed."""
+    *own, _ = inspect.signature(command).parameters.values()
+    added = dict(inspect.signature(_train_options).parameters)
+    added.pop(without, None)
+
+    def extended(**values: Any) -> None:
+        typed = shared.given(**{name: values.pop(name) for name in added})
+        command(**values, **typed)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *added.values())]
+    vars(extended)["__signature__"] = inspect.Signature(parameters)
+    extended.__doc__ = command.__doc__
+    return extended
+
+
+def train(
+    config: ConfigOption = None,
     out: Annotated[Path | None, option("The run folder. [default: a new one in runs/]")] = None,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Train a network into a run folder. The same command resumes an interrupted run."""
-    options = shared.given(**{name: value for name, value in locals().items() if name != "json"})
     from tinyasc.training import running
 
-    result = running.train(**options)
+    result = running.train(config=config, out=out, **options)
     if json:
         print_json(result)
     else:

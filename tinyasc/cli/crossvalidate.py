@@ -1,0 +1,67 @@
+"""`tinyasc cross-validate`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tinyasc.cli.check import BudgetOption
+from tinyasc.cli.options import SchedulerOption, option
+from tinyasc.cli.output import JsonOption, print_json, print_table
+from tinyasc.cli.sweep import require_no_failure
+from tinyasc.cli.train import ConfigOption, with_train_options
+
+
+def register(app: typer.Typer) -> None:
+    app.command("cross-validate")(with_train_options(cross_validate, without="fold"))
+
+
+def cross_validate(
+    folds: Annotated[
+        int | None, option("How many to make, if the data has none. [default: 5]")
+    ] = None,
+    out: Annotated[Path | None, option("The folder for all folds. [default: in runs/]")] = None,
+    budget: BudgetOption = None,
+    scheduler: SchedulerOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+    **options: Any,
+) -> None:
+    """Train, export and score in int8 with each fold as the test set. The same command resumes."""
+    from tinyasc.sweeps import crossvalidation
+
+    result = crossvalidation.cross_validate(
+        folds=folds, out=out, budget=budget, scheduler=scheduler, config=config, **options
+    )
+    if json:
+        print_json(result)
+    else:
+        _print_result(result)
+    require_no_failure(result["failed"], len(result["folds"]), "folds")
+
+
+def _print_result(result: dict[str, Any]) -> None:
+    from tinyasc.sweeps.tables import METRIC_NAMES, printable, score_text
+
+    folds = result["folds"]
+    pooled = result["mean"] | {f"{key}_sd": value for key, value in result["sd"].items()}
+    side = "float" if pooled["int8_log_loss"] is None else "int8"
+    columns = {f"{side}_{score}": name for score, name in METRIC_NAMES.items()}
+    columns.setdefault("float_window_accuracy", "in float")
+    columns = {key: name for key, name in columns.items() if pooled[key] is not None}
+    scored = sum(fold["run"] is not None for fold in folds)
+    rows = [(printable(fold["fold"]), fold) for fold in folds] + [
+        (f"mean ± sd of {scored}", pooled)
+    ]
+    data = printable(result["data"]) + " (synthetic)" * result["synthetic"]
+    print(f"{result['network']} on {data}, test scores in {side}\n")
+    print_table(
+        ("fold", *columns.values()),
+        ((name, *(score_text(row, key) for key in columns)) for name, row in rows),
+    )
+    print()
+    for fold in folds:
+        if fold["status"] != "done":
+            why = fold["note"] or "not exported; --budget sets other limits"
+            print(printable(f"Fold {fold['fold']}, {fold['status']}: {why}"))
+    print(f"Runs, models and tables: {result['out']}")

@@ -1,0 +1,69 @@
+"""`tinyasc sweep`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tinyasc.cli.options import SchedulerOption, option
+from tinyasc.cli.output import JsonOption, print_json, print_table
+from tinyasc.cli.train import with_train_options
+from tinyasc.errors import CheckFailed
+
+_FILE_HELP = "A sweep file, or a paper's table: dcase22-table3, or simpf-table1 to simpf-table5."
+
+
+def register(app: typer.Typer) -> None:
+    app.command("sweep")(with_train_options(sweep))
+
+
+def sweep(
+    file: Annotated[str, typer.Argument(help=_FILE_HELP, show_default=False)],
+    out: Annotated[Path | None, option("The sweep's folder. [default: runs/sweep-FILE]")] = None,
+    dry_run: Annotated[bool, option("Check the file and list its points.", "--dry-run")] = False,
+    costs_only: Annotated[bool, option("Cost each network; train none.", "--costs-only")] = False,
+    scheduler: SchedulerOption = None,
+    json: JsonOption = False,
+    **options: Any,
+) -> None:
+    """Train, score and cost every point of a grid, and name the best that fits.
+
+    The same command resumes. An option of `train` replaces the file's values for it.
+    """
+    from tinyasc.sweeps import running
+
+    result = running.sweep(
+        file, out=out, scheduler=scheduler, dry_run=dry_run, costs_only=costs_only, **options
+    )
+    if json:
+        print_json(result)
+    else:
+        (_print_points if dry_run else _print_result)(result)
+    require_no_failure(result["failed"], len(result["points"]), "points")
+    fitting = result["best"] or any(
+        row["status"] in ("costed", "waiting") for row in result["rows"]
+    )
+    if result["limits"] and not fitting:
+        raise CheckFailed("no point is within both the limits and the budget")
+
+
+def require_no_failure(failed: int, total: int, what: str) -> None:
+    if failed:
+        raise CheckFailed(f"{failed} of {total} {what} failed; the same command tries them again")
+
+
+def _print_points(result: dict[str, Any]) -> None:
+    from tinyasc.sweeps.tables import listing_of
+
+    header, lines = listing_of(result)
+    print_table(header, lines, left=len(header))
+    print(f"\nPoints: {len(lines):,}. Rows: {len(result['rows']):,}.")
+
+
+def _print_result(result: dict[str, Any]) -> None:
+    from tinyasc.sweeps.tables import remarks_of, table_of
+
+    header, lines, left = table_of(result)
+    print_table(header, lines, left=left)
+    written = filter(None, (result[key] for key in ("csv", "points_csv", "markdown", "plot")))
+    print("", *remarks_of(result), f"Written: {', '.join(written)}", sep="\n")
