@@ -66,14 +66,14 @@ def worst_mistakes(
     order = np.argsort(-clips.losses, kind="stable")
     return [
         {
-            "clip": int(clip),
+            "clip": clip,
             "file": files[clip],
             "truth": [labels[index] for index in np.flatnonzero(verdicts.targets[clip])],
             "label": None if clips.tops[clip] == NO_LABEL else labels[clips.tops[clip]],
             "confidence": float(verdicts.probabilities[clip].max()),
             "log_loss": float(clips.losses[clip]),
         }
-        for clip in order[~clips.right[order]][:WORST_MISTAKES]
+        for clip in order[~clips.right[order]][:WORST_MISTAKES].tolist()
     ]
 
 

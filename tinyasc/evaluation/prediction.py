@@ -17,7 +17,7 @@ from tinyasc.errors import InputError
 from tinyasc.evaluation.answers import answer
 from tinyasc.evaluation.classifier import Classifier, load_classifier
 from tinyasc.evaluation.decision import ClipVotes, Heard
-from tinyasc.evaluation.sources import STANDARD_INPUT, Source, find_inputs
+from tinyasc.evaluation.sources import STANDARD_INPUT, WINDOWS_AT_ONCE, Source, find_inputs
 from tinyasc.evaluation.timeline import Entry, merged_segments, smoothed_windows
 from tinyasc.progress import progress_bar
 from tinyasc.settings import smoothing
@@ -25,18 +25,16 @@ from tinyasc.settings.base import Settings
 
 logger = logging.getLogger(__name__)
 
-_WINDOWS_AT_ONCE = 32
-
 
 class PredictOptions(Settings):
     """`hop` is in seconds. `rate` and `channels` describe raw PCM on standard input."""
 
     timeline: bool = False
-    hop: float | None = Field(None, gt=0, le=86_400)
-    threshold: float | None = Field(None, ge=0, le=1)
-    alpha: float = Field(smoothing.ALPHA, gt=0, le=1)
-    rate: int | None = Field(None, ge=1000, le=768_000)
-    channels: int = Field(1, ge=1, le=256)
+    hop: float | None = Field(default=None, gt=0, le=86_400)
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    alpha: float = Field(default=smoothing.ALPHA, gt=0, le=1)
+    rate: int | None = Field(default=None, ge=1000, le=768_000)
+    channels: int = Field(default=1, ge=1, le=256)
 
 
 def predict(
@@ -131,7 +129,9 @@ def _labels(classifier: Classifier, options: PredictOptions, files: Sequence[str
     """Short files are classified several at a time, as a call costs more than a window."""
     sources = [_source(file, classifier, options) for file in files]
     votes = ClipVotes(len(files), len(classifier.metadata.labels))
-    errors, owners, waiting = {}, [], []
+    owners: list[int] = []
+    waiting: list[np.ndarray] = []
+    errors = {}
 
     def count_waiting() -> None:
         if waiting:
@@ -144,7 +144,7 @@ def _labels(classifier: Classifier, options: PredictOptions, files: Sequence[str
             for _, windows in source.windows():
                 owners += [index] * len(windows)
                 waiting.append(windows)
-                if len(owners) >= _WINDOWS_AT_ONCE:
+                if len(owners) >= WINDOWS_AT_ONCE:
                     count_waiting()
         except InputError as error:
             errors[index] = {"file": source.name, "error": str(error)}

@@ -102,7 +102,8 @@ def _responses(folder: str | Path | None, per_clip: int, metadata: Metadata) -> 
 def _warn_of_training_data(selection: Selection, manifest: Manifest, metadata: Metadata) -> None:
     if selection.includes_training_data:
         logger.warning(
-            "warning: %s of %s includes the model's training data, so these scores are too high",
+            "warning: %s of %s includes the model's training data, so these scores are too high; "
+            "the run's split.csv, as --data, has only its test clips scored",
             selection.description,
             manifest.name,
         )

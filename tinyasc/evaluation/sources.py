@@ -1,9 +1,9 @@
 """What `predict` listens to: audio files, arrays of features, folders of them, and a pipe."""
 
 import math
-import os
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +18,17 @@ from tinyasc.extraction import clips
 from tinyasc.settings.features import FeatureSettings
 
 STANDARD_INPUT = "-"
+WINDOWS_AT_ONCE = 32
 _ARRAY_SUFFIX = ".npy"
+
+Batch = tuple[np.ndarray, np.ndarray]
 
 
 def find_inputs(paths: Iterable[str | Path], settings: FeatureSettings) -> list[str]:
     """`paths` with each folder replaced by the files under it that the model can take."""
     arrays = settings.source == "arrays"
     found = []
-    for path in map(os.fspath, paths):
+    for path in map(str, paths):
         if path == STANDARD_INPUT or not Path(path).is_dir():
             found.append(path)
         elif files := find_audio(path, suffixes=(_ARRAY_SUFFIX,) if arrays else AUDIO_SUFFIXES):
@@ -51,7 +54,7 @@ class Source:
             else Recording(name, settings.sample_rate)
         )
 
-    def windows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def windows(self) -> Iterator[Batch]:
         """Batches of first frames (n,) and log-mel windows (n, frames, bands)."""
         is_array = self.name.lower().endswith(_ARRAY_SUFFIX)
         if is_array != (self.settings.source == "arrays"):
@@ -62,7 +65,8 @@ class Source:
                 "compute its features from audio; give it arrays of the same kind"
             )
         frames = self._array_frames() if is_array else self._audio_frames()
-        return window_blocks(frames, self.settings)
+        batches = window_blocks(frames, self.settings)
+        return batches if self.name == STANDARD_INPUT else _read_ahead(batches)
 
     def _audio_frames(self) -> Iterator[np.ndarray]:
         yield from log_mel_blocks(self.recording, self.settings, live=self.name == STANDARD_INPUT)
@@ -88,3 +92,27 @@ class Source:
                 f"{self.settings.sample_rate} Hz, which can cost accuracy"
             )
         return notes
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Fuller batches. In a long recording a second core prepares each while the last is in use."""
+
+    def gather() -> Batch | None:
+        taken, count = [], 0
+        while count < WINDOWS_AT_ONCE and (batch := next(batches, None)):
+            taken.append(batch)
+            count += len(batch[0])
+        if len(taken) <= 1:
+            return taken[0] if taken else None
+        starts, windows = map(np.concatenate, zip(*taken, strict=True))
+        return starts, windows
+
+    batch = gather()
+    if batch and len(batch[0]) >= WINDOWS_AT_ONCE:
+        with ThreadPoolExecutor(1) as pool:
+            while batch:
+                coming = pool.submit(gather)
+                yield batch
+                batch = coming.result()
+    elif batch:
+        yield batch

@@ -19,7 +19,6 @@ from tinyasc.evaluation.scoring import evaluate
 from tinyasc.evaluation.sources import find_inputs
 from tinyasc.files import replacing
 from tinyasc.graph.checking import check_graph
-from tinyasc.settings.metadata import Decision
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +76,7 @@ def _label_every_file(classifier: Classifier, folder: str | Path) -> list[dict[s
     if errors:
         raise InputError(describe_errors(errors))
     silent = [result["file"] for result in results if result["status"] == "silent"]
-    ungated = replace(classifier, metadata=classifier.metadata.changed(decision=Decision()))
+    ungated = replace(classifier, metadata=classifier.metadata.changed(decision={}))
     again = {
         result["file"]: result for result in predict_files(ungated, silent, PredictOptions())[0]
     }

@@ -130,4 +130,4 @@ def _clip_answers(votes: ClipVotes, targets: np.ndarray, metadata: Metadata) -> 
 
 def background_only(targets: np.ndarray, metadata: Metadata) -> np.ndarray:
     """(n,) True where a row of `targets` (n, classes) has no class but the background."""
-    return ~targets[:, [label != metadata.background for label in metadata.labels]].any(axis=1)
+    return targets[:, [label != metadata.background for label in metadata.labels]].sum(axis=1) == 0

@@ -80,7 +80,7 @@ def _twins(reference: Graph, quantised: Graph) -> Iterator[Pair]:
 
 
 def _separated(reference: Graph, pairs: list[Pair]) -> tuple[bytes, dict[int, Tensor]]:
-    """The float graph with inputs of its own for each operator, and the int8 tensor to feed each."""
+    """The float graph with inputs of its own for each operator, and the int8 tensor for each."""
     model = unpack_model(reference.content)
     main, feeds = model.subgraphs[0], {}
     for real, twin in pairs:
