@@ -1,7 +1,7 @@
 """The `tinyasc` command."""
 
 import importlib
-import importlib.util
+import io
 import logging
 import sys
 
@@ -16,7 +16,6 @@ COMMAND_MODULES = (
 
 app = typer.Typer(
     help="From labelled recordings to a sound classifier on a microcontroller.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -29,14 +28,13 @@ def _group() -> None:
 
 
 for _name in COMMAND_MODULES:
-    if importlib.util.find_spec(f"tinyasc.cli.{_name}"):
-        importlib.import_module(f"tinyasc.cli.{_name}").register(app)
+    importlib.import_module(f"tinyasc.cli.{_name}").register(app)
 
 
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
     try:
-        return app(arguments, prog_name="tinyasc", standalone_mode=False) or 0
+        return app(arguments or ["--help"], prog_name="tinyasc", standalone_mode=False) or 0
     except TinyascError as error:
         return _fail(str(error), error.exit_status)
     except OSError as error:
@@ -53,6 +51,9 @@ def _fail(message: str, status: int) -> int:
 
 
 def main() -> None:
+    # A label or a file name that the terminal cannot show must not end the command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("tinyasc")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

@@ -34,7 +34,7 @@ def export(
     opened = open_run(run)
     if output and Path(output).suffix != ".tflite" and Path(output).is_file():
         raise InputError(f"{output}: it exists and is not a .tflite file, so it is not replaced")
-    calibration = _calibration_inputs(opened) if int8 else None
+    calibration = calibration_inputs(opened) if int8 else None
     # A wrong run or option has been refused by now, without the wait for TensorFlow.
     from tinyasc.conversion.comparison import compare
     from tinyasc.conversion.converting import convert
@@ -54,7 +54,7 @@ def export(
     return verdict | comparison | {"model": str(path), "run": str(opened.folder)}
 
 
-def _calibration_inputs(run: Run) -> np.ndarray:
+def calibration_inputs(run: Run) -> np.ndarray:
     windows, metadata = run.calibration_windows(), run.record.metadata
     threshold = metadata.decision.silence_db
     if not np.isfinite(windows).all():

@@ -19,7 +19,7 @@ def tidy_conversion(content: bytes) -> bytes:
 
 
 def _fuse_float_elus(model: Any) -> None:
-    """The converter wraps an ELU in DEQUANTIZE and QUANTIZE, though both runtimes have it in int8."""
+    """The converter puts DEQUANTIZE and QUANTIZE around an ELU; both runtimes have it in int8."""
     graph = model.subgraphs[0]
 
     def of_kind(builtin: int) -> list[Any]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tinyasc.conversion.comparison import compare, held_out_clips
 from tinyasc.conversion.converting import convert
-from tinyasc.conversion.exporting import _calibration_inputs as calibration_inputs
+from tinyasc.conversion.exporting import calibration_inputs as calibration_inputs
 from tinyasc.errors import InputError
 from tinyasc.evaluation.benchmarking import benchmark_on_target
 from tinyasc.graph.checking import check_graph

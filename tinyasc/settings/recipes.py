@@ -28,6 +28,7 @@ class Recipe(Settings):
     mixup: float = Field(0.0, ge=0, le=10)
     band_mask: float = Field(0.0, ge=0, le=1)
     frame_mask: float = Field(0.0, ge=0, le=1)
+    masks: int = Field(1, ge=1, le=16)
 
     calibrate: bool = False
     refit: bool = False
@@ -51,5 +52,5 @@ RECIPES: dict[RecipeName, Recipe] = {
         weight_exponent=0.25,
     ),
     "paper": Recipe(schedule="plateau", epochs=500, validation_share=0.2),
-    "simpf": Recipe(schedule="constant", epochs=300, band_mask=0.125, frame_mask=0.064),
+    "simpf": Recipe(schedule="constant", epochs=300, band_mask=0.125, frame_mask=0.064, masks=2),
 }

@@ -32,7 +32,7 @@ class Augmentation:
         if recipe.mixstyle_share:
             windows = mix_styles(windows, recipe.mixstyle_share, random)
         for axis, share in ((1, recipe.frame_mask), (2, recipe.band_mask)):
-            if share:
+            for _ in range(recipe.masks if share else 0):
                 windows = mask(windows, axis, share, random)
         return windows, targets
 

@@ -16,7 +16,7 @@ _LOCK = ".lock"
 
 @contextmanager
 def claimed(record: RunRecord, out: Path | None) -> Iterator[Path]:
-    """`out`, if it is new or holds this very run. Else an interrupted twin in runs/, or a new one."""
+    """`out`, if new or this very run's. Without it, an interrupted twin in runs/ or a new one."""
     for folder in [out] if out else _numbered(record):
         if cause := _obstacle(folder, record):
             if out:

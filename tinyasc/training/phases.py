@@ -40,7 +40,7 @@ class Trained:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """One run's phases. `on_epoch` gets all epochs so far, and the most that the phase can end on."""
+    """One run's phases. `on_epoch` gets all epochs so far, and the last that the phase may have."""
 
     prepared: Prepared
     augmentation: Augmentation

@@ -21,7 +21,7 @@ def train(
     `options` are the command's, such as `model="convsep"` or `sample_rate=16000`, and win over
     those in the TOML file `config`. The same call resumes an interrupted run.
     """
-    stored, stored_out = _read_config(Path(config)) if config else ({}, None)
+    stored, stored_out = read_config(Path(config)) if config else ({}, None)
     typed = anchor_paths(plain_options({"data": data, **options}), Path())
     result = train_run(TrainSettings.from_options(stored | typed), Path(out) if out else stored_out)
     runs.mark_latest(Path(result["run"]))
@@ -36,7 +36,7 @@ def train_run(settings: TrainSettings, out: Path | None) -> dict[str, Any]:
     return train_prepared(prepared, out)
 
 
-def _read_config(path: Path) -> tuple[dict[str, Any], Path | None]:
+def read_config(path: Path) -> tuple[dict[str, Any], Path | None]:
     """A file's paths start from its own folder, or failing that from the working one."""
     content = read_toml(path)
     out = content.pop("out", None)

@@ -21,7 +21,7 @@ _NATURAL_SPREAD = 3.5
 
 @dataclass(frozen=True, eq=False)
 class Clips:
-    """Labelled clips: `targets` is (clips, classes), and `powers` has one for each frame of each."""
+    """`targets` is (clips, classes), and `powers` has an entry for each frame of each clip."""
 
     features: FeatureSet
     targets: np.ndarray

@@ -1,0 +1,143 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import scipy.signal
+from scipy.stats import norm
+
+from tinyasc.conversion.converting import convert
+from tinyasc.conversion.untrained import untrained_graph
+from tinyasc.errors import InputError
+from tinyasc.graph.checking import check_graph
+from tinyasc.graph.reading import read_graph
+from tinyasc.models.building import build_model
+from tinyasc.models.convmixer import Gelu
+from tinyasc.models.simpf import SimPF
+from tinyasc.runtimes.loading import load_runtime
+from tinyasc.settings.features import FeatureSettings
+from tinyasc.settings.metadata import Metadata, Normalisation
+from tinyasc.settings.model import POOLINGS, ModelSettings, Pooling
+
+
+def metadata(**features):
+    settings = FeatureSettings(**features)
+    plain = Normalisation(mean=(0,) * settings.bands, std=(1,) * settings.bands)
+    return Metadata(labels=tuple("abcdefghij"), features=settings, normalisation=plain)
+
+
+def verdict(features=None, **settings):
+    return check_graph(untrained_graph(ModelSettings(**settings), metadata(**features or {})))
+
+
+@pytest.mark.parametrize(
+    ("filters", "macs", "parameters"),
+    [
+        ("40-40", 20_306_320, 20_088),
+        ("48-48", 28_570_080, 28_320),
+        ("32-64", 23_138_944, 26_544),
+        ("64-64", 49_300_096, 49_008),
+    ],
+)
+def test_convsep_has_the_figures_of_table_3(filters, macs, parameters):
+    result = verdict(model="convsep", filters=filters)
+    assert (result["nessi_macs"], result["nessi_parameters"]) == (macs, parameters)
+    assert result["int8_only"]
+    assert result["passes"] == (filters != "64-64")
+
+
+@pytest.mark.parametrize(
+    ("filters", "macs", "parameters"),
+    [
+        ("40-40", 17_979_280, 10_515),
+        ("48-48", 24_671_712, 14_139),
+        ("32-64", 15_895_168, 12_683),
+        ("64-64", 41_153_152, 22_923),
+    ],
+)
+def test_convmixer_has_the_figures_of_table_3(filters, macs, parameters):
+    result = verdict(model="convmixer", filters=filters)
+    gelus = [row for row in result["operators"] if row["name"] == "LOGISTIC"]
+    # The report's GELU has one ADD and three one-byte constants; ours has none and one.
+    additions = sum(np.prod(row["output_shape"]) for row in gelus)
+    assert result["nessi_macs"] + additions == macs
+    assert result["nessi_parameters"] + 2 * len(gelus) == parameters
+    assert result["passes"] == (filters != "64-64")
+
+
+def test_dcase22_is_the_organisers_network(shared):
+    theirs = check_graph(read_graph(shared / "models/dcase2022_baseline.tflite"))
+    ours = verdict({"bands": 40}, model="dcase22")
+    assert (ours["parameters"], ours["macs"]) == (theirs["parameters"], theirs["macs"])
+
+
+@pytest.mark.parametrize(("size", "least", "most"), [("s", 1, 3), ("m", 6, 10), ("l", 22, 30)])
+def test_each_size_of_ascnet_is_within_the_budget(size, least, most):
+    result = verdict(model=f"ascnet-{size}")
+    assert result["passes"]
+    assert least * 1e6 < result["macs"] < most * 1e6
+
+
+def reference_pooling(kind, factor, x):
+    kept = x.shape[-1] // factor
+    groups = x[..., : kept * factor].reshape(*x.shape[:-1], kept, factor)
+    if kind == "spectral":
+        # The paper's form: centre the DFT, crop it, and transform back.
+        spectrum = np.fft.fftshift(np.fft.fft(x), axes=-1)
+        first = x.shape[-1] // 2 - kept // 2
+        cropped = np.fft.ifftshift(spectrum[..., first : first + kept], axes=-1)
+        return np.fft.ifft(cropped).real * kept / x.shape[-1]
+    largest, mean = groups.max(-1), groups.mean(-1)
+    return {"max": largest, "avg": mean, "avgmax": largest + mean, "uniform": groups[..., 0]}[kind]
+
+
+@pytest.mark.parametrize("kind", POOLINGS)
+@pytest.mark.parametrize(
+    ("frames", "factor"), [(51, 2), (51, 3), (51, 4), (51, 10), (48, 4), (7, 7)]
+)
+def test_each_pooling_equals_numpy(kind, frames, factor):
+    x = np.random.default_rng(0).standard_normal((2, 5, frames), np.float32)
+    pooled = SimPF(Pooling(kind, factor))(x[..., None]).numpy()[..., 0]
+    np.testing.assert_allclose(pooled, reference_pooling(kind, factor, x), atol=1e-5)
+
+
+def test_spectral_pooling_to_an_odd_length_equals_scipy():
+    x = np.random.default_rng(0).standard_normal((1, 3, 51), np.float32)
+    pooled = SimPF(Pooling("spectral", 2))(x[..., None]).numpy()[..., 0]
+    np.testing.assert_allclose(pooled, scipy.signal.resample(x, 25, axis=-1), atol=1e-5)
+
+
+def test_gelu_is_close_to_the_exact_one():
+    x = np.linspace(-8, 8, 999, dtype=np.float32)
+    assert np.abs(Gelu()(x).numpy() - x * norm.cdf(x)).max() < 0.021
+
+
+@pytest.mark.parametrize("name", ["convsep", "convmixer"])
+@pytest.mark.parametrize(("kind", "k"), list(zip(POOLINGS, (2, 3, 4, 2, 10), strict=True)))
+def test_every_pooling_runs_in_tflite_micro_and_compiles_to_the_same(name, kind, k):
+    carried = metadata(bands=12)
+    settings = ModelSettings(model=name, filters="6", simpf=f"{kind}:1/{k}")
+    model = build_model(settings, carried.features, 10)
+    windows = np.random.default_rng(0).standard_normal((16, 12, 51, 1), np.float32)
+    windows *= np.linspace(0.5, 3, 16, dtype=np.float32)[:, None, None, None]
+    graph = convert(model, carried, calibration=windows, name=name)
+    assert check_graph(graph)["passes"]
+    assert graph.operators[-1].name == "SOFTMAX"
+    assert graph.inputs[0].dtype == graph.outputs[0].dtype == "int8"
+    expected, micro = model(windows).numpy(), load_runtime(graph, "tflm").logits(windows)
+    assert np.abs(micro - expected).max() < 0.1 * np.ptp(expected)
+    np.testing.assert_array_equal(load_runtime(graph, "compiled").logits(windows), micro)
+
+
+@pytest.mark.parametrize(("k", "kind"), [(0.5, "spectral"), (0.25, "max")])
+def test_pooling_cuts_the_work_in_proportion(k, kind):
+    assert verdict(model="convsep", simpf=f"{kind}:{k}")["macs"] / 28.57e6 == pytest.approx(k, 0.1)
+
+
+def test_no_float_operator_is_left_around_elu():
+    operators = Counter(row["name"] for row in verdict(model="convsep", filters="4")["operators"])
+    assert (operators["ELU"], operators["DEQUANTIZE"], operators["QUANTIZE"]) == (4, 0, 0)
+
+
+def test_pooling_away_every_frame_is_refused():
+    with pytest.raises(InputError, match="leaves none of the 51 frames"):
+        build_model(ModelSettings(simpf="max:1/52"), FeatureSettings(), 2)

@@ -1,0 +1,128 @@
+import errno
+import json
+import shutil
+
+import filelock
+import numpy as np
+import pytest
+import soundfile
+
+import tinyasc
+from tinyasc import InputError
+from tinyasc.runs import open_run
+from tinyasc.training import fitting
+
+
+def same_weights(first, second):
+    pairs = zip(open_run(first).weights(), open_run(second).weights(), strict=True)
+    return all(np.array_equal(*pair) for pair in pairs)
+
+
+def test_a_run_learns_and_records_what_it_did(run):
+    opened = open_run(run)
+    assert opened.result["test"]["clip_accuracy"] == 1
+    assert [epoch["phase"] for epoch in opened.history()] == ["train"] * 12 + ["refit"] * 2
+    sizes = [len(opened.clips(split)) for split in ("train", "validation", "test")]
+    assert sizes == [21, 3, 6]
+    assert len(opened.clips("train", "validation", "test")) == 30
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+def test_an_interrupted_run_resumes_to_the_same_model(run, small, monkeypatch, fault):
+    saves, write = [], fitting.write_arrays
+    fails_at = 5 if isinstance(fault, OSError) else 14
+
+    def failing_once(path, arrays):
+        saves.append(path)
+        if len(saves) == fails_at:
+            raise fault
+        write(path, arrays)
+
+    monkeypatch.setattr(fitting, "write_arrays", failing_once)
+    with pytest.raises(type(fault)):
+        tinyasc.train(**small)
+    with pytest.raises(InputError, match="has not finished"):
+        tinyasc.export("runs/tones-ascnet-m-8-8-1")
+    resumed = tinyasc.train(**small)["run"]
+    assert resumed == "runs/tones-ascnet-m-8-8-1"
+    assert len(saves) == 14 + 1
+    assert same_weights(run, resumed)
+    assert open_run(resumed).history() == open_run(run).history()
+
+
+def test_the_test_clips_decide_nothing(run, small, tones, tmp_path):
+    altered = shutil.copytree(tones, tmp_path / "tones")
+    for index, (path, _, _) in enumerate(sorted(open_run(run).clips("test"))):
+        faint = np.random.default_rng(index).standard_normal(4000) * 1e-3
+        soundfile.write(path.replace(str(tones), str(altered)), faint, 8000)
+    other = open_run(tinyasc.train(**small | {"data": altered})["run"])
+    assert other.result["test"]["clip_accuracy"] < 1
+    assert same_weights(run, other.folder)
+    assert other.record.metadata == open_run(run).record.metadata
+    np.testing.assert_array_equal(other.calibration_windows(), open_run(run).calibration_windows())
+
+
+def test_another_seed_gives_another_model_and_the_same_test_clips(run, small, tmp_path):
+    lines = [f"{name} = {json.dumps(value, default=str)}" for name, value in small.items()]
+    (tmp_path / "settings").mkdir()
+    (tmp_path / "settings/a.toml").write_text("\n".join([*lines, "seed = 5", 'out = "here"']))
+    other = open_run(tinyasc.train(config="settings/a.toml", seed=1)["run"])
+    assert (str(other.folder), other.record.settings.seed) == ("settings/here", 1)
+    assert not same_weights(run, other.folder)
+    assert other.clips("test") == open_run(run).clips("test")
+
+
+def test_a_folder_that_holds_something_else_is_left_alone(run, small, tmp_path):
+    before = (run / "weights.npz").stat().st_mtime_ns
+    with pytest.raises(InputError, match="another run, which differs in epochs"):
+        tinyasc.train(out=run, **small | {"epochs": 3})
+    assert tinyasc.train(out=run, **small) == open_run(run).result
+    assert (run / "weights.npz").stat().st_mtime_ns == before
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="is not a run"):
+        tinyasc.train(out=tmp_path, **small)
+
+
+def test_two_processes_do_not_train_in_one_folder(small, tmp_path):
+    with (
+        filelock.FileLock(tmp_path / "busy/.lock"),
+        pytest.raises(InputError, match="another proc"),
+    ):
+        tinyasc.train(out="busy", **small)
+
+
+def test_the_paper_recipe_keeps_its_best_epoch(small):
+    options = {"model": "convsep", "filters": 2, "recipe": "paper", "learning_rate": 0.3}
+    opened = open_run(tinyasc.train(**small | options | {"epochs": 6})["run"])
+    best = max(opened.history(), key=lambda epoch: epoch["validation_accuracy"])
+    assert best["epoch"] < 6
+    assert opened.result["validation"]["log_loss"] == pytest.approx(best["validation_loss"])
+
+
+def test_a_newer_run_is_refused_by_name(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / "run.json").write_text('{"format_version": 2, "anything": "else"}')
+    with pytest.raises(InputError, match="format version 2 is newer"):
+        open_run(copy)
+
+
+class Payload:
+    def __reduce__(self):
+        return open, ("executed", "w")
+
+
+def test_opening_a_run_executes_nothing_from_it(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    np.savez(copy / "weights.npz", np.array([Payload()]))
+    with pytest.raises(InputError, match=r"weights\.npz: damaged"):
+        tinyasc.export(copy)
+    assert not (tmp_path / "executed").exists()
+
+
+@pytest.mark.parametrize("name", ["run.json", "result.json", "weights.npz", "calibration.npz"])
+def test_a_cut_file_of_a_run_is_named(cli, run, tmp_path, name):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / name).write_bytes((run / name).read_bytes()[:200])
+    outcome = cli("export", copy, "--int8")
+    assert outcome.status == 2
+    assert f"{name}: damaged" in outcome.err
