@@ -191,6 +191,11 @@ def test_bad_options(model, tmp_path, cli, options, cause):
     assert cause in outcome.err
 
 
+def test_a_file_says_its_own_rate(model, tmp_path):
+    with pytest.raises(InputError, match="--rate and --channels describe raw PCM"):
+        only(write(tmp_path / "x.wav", tone("low")), model, rate=8000)
+
+
 def test_memory_does_not_grow_with_the_recording(model, tmp_path):
     def peak(minutes):
         path = write(tmp_path / "x.wav", *[tone("low", seconds=60)] * minutes)

@@ -63,8 +63,8 @@ def predict(
 
     if json and style != "table":
         raise InputError("--json and --format exclude each other")
-    if "-" in audio and sys.stdin.isatty():
-        raise InputError("standard input is a terminal; pipe audio into it, as arecord does")
+    if "-" in audio and (sys.stdin is None or sys.stdin.isatty()):
+        raise InputError("nothing is piped into standard input; try arecord | tinyasc predict -")
     timeline = timeline or style == "audacity"
     options = given(hop=hop, threshold=threshold, alpha=alpha, rate=rate, channels=channels)
     options |= {"model": model, "runtime": runtime, "timeline": timeline}

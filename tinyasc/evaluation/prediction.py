@@ -55,6 +55,8 @@ def predict(
     files = find_inputs(paths, classifier.metadata.features)
     if STANDARD_INPUT in files and len(files) > 1:
         raise InputError("standard input (-) cannot be combined with other inputs")
+    if STANDARD_INPUT not in files and (chosen.rate or chosen.channels > 1):
+        raise InputError("--rate and --channels describe raw PCM on standard input (-), not files")
     results, errors = predict_files(classifier, files, chosen)
     if not results:
         raise InputError(describe_errors(errors) if errors else "no input was named")

@@ -29,6 +29,8 @@ def find_inputs(paths: Iterable[str | Path], settings: FeatureSettings) -> list[
     arrays = settings.source == "arrays"
     found = []
     for path in map(str, paths):
+        if not path:
+            raise InputError("the name of an input is empty")
         if path == STANDARD_INPUT or not Path(path).is_dir():
             found.append(path)
         elif files := find_audio(path, suffixes=(_ARRAY_SUFFIX,) if arrays else AUDIO_SUFFIXES):

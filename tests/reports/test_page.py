@@ -1,0 +1,95 @@
+import base64
+import io
+import shutil
+from html.parser import HTMLParser
+
+import pytest
+from matplotlib.image import imread
+
+import tinyasc
+from tests.tones import RATE, tone, write
+from tinyasc.reports.page import render_page
+
+LABELS = {"low": "<script>alert(1)</script>", "mid": '"><img src=x> &amp;', "high": "$é^{{ 1 }}$"}
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.pictures = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.pictures += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.texts.append(text.strip())
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    rows = ["filename\tlabel\tsplit\tdevice"]
+    for number in range(15):
+        name, split = list(LABELS)[number % 3], "train" if number < 12 else "test"
+        write(folder / f"{number}.wav", tone(name, amplitude=0.1 + number / 50))
+        label = LABELS[name].replace('"', '""')
+        rows.append(f'{number}.wav\t"{label}"\t{split}\t<b>{number % 2}')
+    write(folder / "<silent>.wav", tone())
+    rows.append(f"<silent>.wav\t{LABELS['low']}\ttest\t")
+    (folder / "list.tsv").write_text("\n".join(rows), encoding="utf-8")
+    settings = {"model": "convsep", "filters": 4, "simpf": "max:0.5", "recipe": "paper"}
+    features = {"sample_rate": RATE, "bands": 16}
+    tinyasc.train(folder / "list.tsv", out=folder / "<run>", epochs=2, **settings, **features)
+    return folder / "<run>"
+
+
+@pytest.fixture(scope="module")
+def written(run):
+    result = tinyasc.report(run, output=run.parent / "report.html")
+    return result["runs"][0], Page((run.parent / "report.html").read_text(encoding="utf-8"))
+
+
+def test_the_page_stands_alone_and_labels_stay_text(written):
+    _, page = written
+    assert not {"script", "link", "b", "run", "silent"} & set(page.tags)
+    assert {*LABELS.values(), "<run>", "<b>1", "<silent>.wav", "(no label)"} <= set(page.texts)
+    assert all(address.startswith("data:image/") for address in page.pictures)
+
+
+def test_the_figures_are_those_of_the_exported_file(run, written):
+    figures, page = written
+    model = tinyasc.export(run, output=run.parent / "model.tflite")["model"]
+    scores = tinyasc.evaluate(model, run / "split.csv")
+    assert figures["int8"]["log_loss"] == pytest.approx(scores["log_loss"])
+    assert f"{scores['log_loss']:.3f}" in page.texts
+    assert f"{tinyasc.check(model)['counted']['macs']:,}" in page.texts
+    assert all(f"{layer['cycles']:,}" in page.texts for layer in figures["device"]["layers"])
+    assert [layer["name"] for layer in figures["layer_errors"]].count("ELU") == 4
+
+
+def test_the_spectrogram_before_and_after_pooling(written):
+    pictures = [address.split(",")[1] for address in written[1].pictures if "/png" in address]
+    shapes = [imread(io.BytesIO(base64.b64decode(picture))).shape[:2] for picture in pictures]
+    assert shapes[:2] == [(16, 51), (16, 25)]
+
+
+def test_runs_side_by_side_with_parts_missing(written):
+    figures, _ = written
+    pictures = {"curves": "", "mistakes": [], "inputs": []}
+    bare = {"name": "bare", "synthetic": True, "int8": None, "device": None, "no_device": "no cc"}
+    found = [{"figures": figures | more, "pictures": pictures} for more in ({}, bare)]
+    page = Page(render_page(found))
+    assert page.tags.count("article") == 2 * page.tags.count("section") == 16
+    assert page.texts.count("synthetic data") == 9
+    assert any("no cc" in text for text in page.texts)
+
+
+def test_only_a_report_is_replaced(run, written, tmp_path, cli):
+    mine = tmp_path / "report.html"
+    mine.write_text("<p>my own page")
+    outcome = cli("report", run, "-o", mine)
+    assert (outcome.status, mine.read_text()) == (2, "<p>my own page")
+    shutil.copy(run.parent / "report.html", mine)
+    assert cli("report", run, "-o", tmp_path).out == f"Wrote {mine}\n"
