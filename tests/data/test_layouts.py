@@ -126,6 +126,16 @@ def test_a_folder_without_classes_is_refused(tmp_path, names, message):
         load_manifest(tmp_path)
 
 
+def test_a_list_beside_class_folders_is_used_only_if_they_agree(tmp_path):
+    layouts.class_folders(tmp_path, files=1)
+    rows = ["file,label,group", "cat/0.wav,cat,garden"]
+    layouts.write_lines(tmp_path / "labels.csv", [*rows, "dog/0.wav,dog,garden"])
+    assert set(load_manifest(tmp_path).clips["group"]) == {"garden"}
+    layouts.write_lines(tmp_path / "labels.csv", [*rows, "dog/0.wav,fox,garden"])
+    with pytest.raises(InputError, match="give different labels"):
+        load_manifest(tmp_path)
+
+
 def test_what_a_folder_leaves_out_is_named(tmp_path, caplog):
     layouts.write_sound(layouts.class_folders(tmp_path) / "stray.wav")
     (tmp_path / "owl").mkdir()

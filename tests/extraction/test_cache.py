@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from tinyasc.audio.logmel import log_mel
 from tinyasc.data.loading import load_manifest
 from tinyasc.errors import InputError
 from tinyasc.extraction.cache import extract, feature_settings, features
+from tinyasc.extraction.store import Store
 from tinyasc.settings.features import FeatureSettings
 
 CLIP_BYTES = 51 * 64 * 4
@@ -188,13 +190,31 @@ def test_two_processes_share_the_work(tmp_path):
     assert_current(data)
 
 
-def test_a_cluster_computes_the_same(data, cli):
-    options = {"n_workers": 1, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with LocalCluster(processes=False, **options) as cluster:
+def test_a_cluster_computes_the_same_though_a_worker_is_killed(tmp_path, cli, monkeypatch):
+    data = layouts.class_folders(tmp_path / "data", files=150, seconds=0.1)
+    append = Store.append
+
+    def kill_once_and_append(*arguments):
+        if victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+        append(*arguments)
+
+    monkeypatch.setattr(Store, "append", kill_once_and_append)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster:
+        victims = [cluster.workers[0].pid]
         outcome = cli("features", data, "--scheduler", cluster.scheduler_address, "--json")
-        assert cluster.scheduler.n_tasks > 0
-    assert outcome.json["computed"] == 12
+        assert cluster.scheduler.n_tasks >= 300
+    assert (outcome.json["computed"], victims) == (300, [])
     assert_current(data)
+
+
+def test_an_address_without_a_scheduler_is_refused(data, monkeypatch):
+    monkeypatch.setattr("tinyasc.extraction.cluster._CONNECT_SECONDS", 0.2)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="no Dask scheduler there"):
+            features(data, scheduler=f"tcp://127.0.0.1:{unanswered.getsockname()[1]}")
 
 
 def test_all_unreadable_files_are_listed_at_once(data):

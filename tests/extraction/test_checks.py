@@ -55,7 +55,7 @@ def test_each_flawed_file_is_listed_and_none_stops_training(data):
     noise = np.random.default_rng(0).normal(0, 0.1, 44100)
     flawed = {
         "silent": 0 * noise,
-        "silent too": 0 * noise,
+        "silent too": 0 * noise + 0.01,
         "clipped": (20 * noise).clip(-1, 1),
         "short": noise[:441],
         "cut": noise,

@@ -7,9 +7,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
+
+from tinyasc.errors import TinyascError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -50,6 +52,8 @@ def map_batches(
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
+        except BrokenExecutor:
+            raise TinyascError("a worker was killed, perhaps for lack of memory") from None
         finally:
             for future in running:
                 future.cancel()

@@ -22,8 +22,9 @@ class Recording:
     """Seconds `start` to `end` of an audio file. Iterating gives mono float32 blocks at
     `sample_rate`, or raises InputError, and leaves what it found in the attributes:
 
-    `seconds`, `native_rate`, `peak` (1 is full scale), `clipped_share` (of the samples),
-    `cut_short` (the file ends early) and `cancelled` (the channels cancel, so one was used).
+    `seconds`, `native_rate`, `peak` (without any DC offset; 1 is full scale), `clipped_share` (of
+    the samples), `cut_short` (the file ends early) and `cancelled` (the channels cancel, so one
+    was used).
     """
 
     def __init__(
@@ -49,9 +50,9 @@ class Recording:
         count = clipped = 0
         for samples, rate in self._decoded():
             self.native_rate = rate
-            peak = _checked_peak(samples)
-            self.peak = max(self.peak, peak)
-            if peak >= _FULL_SCALE:
+            low, high = _checked_range(samples)
+            self.peak = max(self.peak, (high - low) / 2)
+            if (peak := max(high, -low)) >= _FULL_SCALE:
                 clipped += _flat_tops(samples, peak)
             count += len(samples)
             mono, cancelled = _mix_down(samples)
@@ -69,15 +70,16 @@ def read_audio(
     return np.concatenate(list(Recording(path, sample_rate, start=start, end=end)))
 
 
-def _checked_peak(samples: np.ndarray) -> float:
-    peak = max(float(samples.max()), -float(samples.min()))
+def _checked_range(samples: np.ndarray) -> tuple[float, float]:
+    low, high = float(samples.min()), float(samples.max())
+    peak = max(high, -low)
     if not math.isfinite(peak):
         raise InputError("it has non-finite samples (NaN or infinity)")
     if peak > _LOUDEST:
         raise InputError(
             f"float samples reach {peak:.0f}, as on a 16-bit scale; scale them to -1..1"
         )
-    return peak
+    return low, high
 
 
 def _flat_tops(samples: np.ndarray, peak: float) -> int:

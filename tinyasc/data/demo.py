@@ -77,14 +77,14 @@ def _clip(label: str, random: Random) -> np.ndarray:
     return mix / np.abs(mix).max() * 10 ** (random.uniform(-24, -3) / 20)
 
 
-def write_demo(folder: Path) -> None:
+def _write_demo(folder: Path) -> None:
     """Write the set as WAV files in `train/CLASS/` and `test/CLASS/`."""
     random = np.random.default_rng(_SEED)
-    write_whole(folder / SYNTHETIC_MARK, _MARK_TEXT)
     for label, path in _clip_paths(folder):
         content = io.BytesIO()
         soundfile.write(content, _clip(label, random), _RATE, "PCM_16", format="WAV")
         write_whole(path, content.getvalue())
+    write_whole(folder / SYNTHETIC_MARK, _MARK_TEXT)
 
 
 def _clip_paths(folder: Path) -> list[tuple[str, Path]]:
@@ -97,10 +97,12 @@ def _clip_paths(folder: Path) -> list[tuple[str, Path]]:
 
 
 def demo_folder() -> Path:
-    """The set's folder in the cache, written now if any of it is missing."""
+    """The set's folder in the cache, written now if any of it is missing or out of date."""
     folder = dataset_folder("demo")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
-        if not all(path.exists() for _, path in _clip_paths(folder)):
-            write_demo(folder)
+        mark = folder / SYNTHETIC_MARK
+        current = mark.exists() and mark.read_bytes() == _MARK_TEXT.encode()
+        if not (current and all(path.exists() for _, path in _clip_paths(folder))):
+            _write_demo(folder)
     return folder.resolve()

@@ -60,6 +60,14 @@ def read_manifest_file(path: Path) -> Manifest:
     return build_manifest(_merged(path, numbered, several), name=name, source=path)
 
 
+def has_manifest_header(path: Path) -> bool:
+    try:
+        read_table(path, COLUMNS, required=2)
+    except InputError:
+        return False
+    return True
+
+
 def _clip(
     cells: dict[str, str], locate: Callable[[str], str], spelling: Callable[[str, str], str]
 ) -> Clip:

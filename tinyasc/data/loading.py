@@ -9,8 +9,8 @@ from tinyasc.data import published
 from tinyasc.data.catalogue import DATASETS, UNFINISHED, dataset_folder, is_downloaded
 from tinyasc.data.demo import SYNTHETIC_MARK, demo_folder
 from tinyasc.data.folders import list_files, read_class_folders
-from tinyasc.data.lists import read_manifest_file
-from tinyasc.data.manifest import SPLIT_NAMES, Manifest
+from tinyasc.data.lists import has_manifest_header, read_manifest_file
+from tinyasc.data.manifest import SPLIT_NAMES, Manifest, tidy_text
 from tinyasc.errors import InputError
 
 _LAYOUTS = (
@@ -74,8 +74,10 @@ def _recognise(folder: Path) -> Manifest:
         return _read_only_table(tables)
     if len(tops) == 1 and _only_wraps(folder / min(tops)):
         return _read_folder(folder / min(tops))
+    if listings := list(filter(has_manifest_header, tables)):
+        return _read_agreeing(listings, filenames)
     if tables:
-        log.info("%s: labels come from the subfolders, not from %s", folder, tables[0].name)
+        log.warning("%s: labels come from the subfolders, not from %s", folder, tables[0].name)
     return read_class_folders(folder, filenames)
 
 
@@ -84,6 +86,19 @@ def _read_only_table(tables: list[Path]) -> Manifest:
         names = ", ".join(table.name for table in tables)
         raise InputError(f"{tables[0].parent}: give one of its lists as the manifest: {names}")
     return read_manifest_file(tables[0])
+
+
+def _read_agreeing(tables: list[Path], filenames: list[str]) -> Manifest:
+    """A list beside subfolders may hold the labels, or be the output of some program."""
+    manifest = _read_only_table(tables)
+    labels = [manifest.classes[index] for index in manifest.targets.argmax(axis=1)]
+    listed = set(zip(manifest.clips["filename"], labels, strict=True))
+    if listed != {(name, name.partition("/")[0]) for name in map(tidy_text, filenames)}:
+        raise InputError(
+            f"{tables[0]} and the subfolders beside it give different labels; give that file as "
+            "the data, or move it away to use the subfolders"
+        )
+    return manifest
 
 
 def _only_wraps(folder: Path) -> bool:

@@ -5,6 +5,7 @@ import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -84,7 +85,8 @@ def build_manifest(
         raise InputError(f"{source}: {len(clips):,} clips; a data set has 1 to {MAX_CLIPS:,}")
     if len({_is_array(clip.path) for clip in clips}) > 1:
         raise InputError(f"{source}: audio files and .npy features cannot be mixed")
-    tidy = {label: tidy_text(label) for clip in clips for label in set(clip.labels)}
+    combinations = {clip.labels for clip in clips}
+    tidy = {label: tidy_text(label) for labels in combinations for label in labels}
     classes = _distinct_classes(tidy.values(), source)
     columns = {label: classes.index(tidied) for label, tidied in tidy.items()}
     targets = np.zeros((len(clips), len(classes)), bool)
@@ -137,8 +139,9 @@ def _distinct_classes(labels: Iterable[str], source: Path) -> tuple[str, ...]:
 
 
 def _fingerprint(clips: Iterable[Clip], tidy: dict[str, str]) -> str:
+    spelt = cache(lambda labels: str(sorted({tidy[label] for label in labels})))
     lines = sorted(
-        f"{clip.filename}\t{sorted({tidy[label] for label in clip.labels})}\t{clip.group}\t"
+        f"{clip.filename}\t{spelt(clip.labels)}\t{clip.group}\t"
         f"{clip.split}\t{clip.fold}\t{clip.start}\t{clip.end}"
         for clip in clips
     )

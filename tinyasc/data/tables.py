@@ -20,10 +20,14 @@ log = logging.getLogger(__name__)
 
 def read_text(path: Path) -> str:
     """A UTF-8 file, with or without a byte-order mark."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: larger than the {MAX_BYTES // 10**9} GB that a list may have")
     try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"{path}: larger than the {MAX_BYTES // 10**9} GB that a list may have"
+            )
         return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f'{path}: not UTF-8 text; save the list as "CSV UTF-8"') from None
 

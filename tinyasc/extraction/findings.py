@@ -60,7 +60,7 @@ def _narrow_clips(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Findi
     rates = facts["native_rate"].to_numpy()
     highest_sound = band_edges(settings)[facts["top_band"].to_numpy() + 1]
     limited = rates / 2 < settings.fmax
-    measured = (facts["top_band"] >= 0) & (facts["top_band"] < settings.bands - 1)
+    measured = facts["top_band"].between(0, settings.bands - 2) & ~feature_set.silent
     narrow = limited | (measured & (highest_sound < _NARROW_SHARE * settings.fmax))
     if names := _names(manifest, np.flatnonzero(narrow)):
         message = f"{_clips_are(len(names))} narrower than the mel range of {settings.fmax:g} Hz"
