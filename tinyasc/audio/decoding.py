@@ -9,10 +9,8 @@ from io import FileIO
 import numpy as np
 import soundfile
 
-from tinyasc.audio.blocks import BLOCK_FRAMES, Block, Decoder
+from tinyasc.audio.blocks import BLOCK_FRAMES, Decoder
 from tinyasc.errors import InputError
-
-__all__ = ["BLOCK_FRAMES", "Block", "decode", "stated_seconds"]
 
 _WAV = ("WAV", "WAVEX", "RF64")
 _UNCOMPRESSED = ("PCM", "FLOAT", "DOUBLE", "ALAW", "ULAW")

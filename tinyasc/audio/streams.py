@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import soundfile
 
-from tinyasc.audio.decoding import BLOCK_FRAMES, Block
+from tinyasc.audio.blocks import BLOCK_FRAMES, Block
 from tinyasc.audio.recordings import Recording
 from tinyasc.errors import InputError
 
