@@ -24,7 +24,7 @@ from tinyasc.sweeps.limits import Limits
 from tinyasc.sweeps.points import ALL_FOLDS, Point, expand
 from tinyasc.sweeps.running import run_points
 from tinyasc.sweeps.summary import COSTS, MEASURES
-from tinyasc.training.running import read_config as read_config
+from tinyasc.training.running import read_config
 
 DEFAULT_FOLDS = 5
 

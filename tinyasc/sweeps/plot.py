@@ -52,7 +52,7 @@ def _draw_panel(
     for row in rows:
         place, colour = (row[axis], row[key]), _FRONT if row["pareto"] else _OTHER
         axes.errorbar(*place, row[f"{key}_sd"], fmt="o", color=colour, elinewidth=1, capsize=2)
-        axes.annotate(row["row"], place, (7, -3), textcoords="offset points", fontsize=8)
+        axes.annotate(row["row"], place, (-7, 5), textcoords="offset points", ha="right", size=8)
         if row["row"] in best:
             axes.plot(*place, "o", color=_BEST, ms=13, mfc="none", label="Best that fits")
     if side == "validation":

@@ -92,7 +92,7 @@ def by_data(rows: Sequence[Row]) -> list[list[Row]]:
 
 def cost_axis(rows: Sequence[Row]) -> str:
     """Cycles, unless no network was small enough to be built."""
-    timed = any(row["cycles_per_second"] for row in rows)
+    timed = any(row["cycles_per_second"] for row in rows if row["runs"])
     return "cycles_per_second" if timed else "macs_per_second"
 
 

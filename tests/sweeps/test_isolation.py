@@ -1,0 +1,51 @@
+import logging
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import psutil
+
+from tinyasc.graph.budget import Budget
+from tinyasc.sweeps.isolation import Child, Failure, local_runner
+
+
+def test_a_job_that_fails_in_any_way_costs_only_itself():
+    jobs = [
+        partial(signal.raise_signal, signal.SIGKILL),
+        partial(os._exit, 3),
+        partial(bytearray, 2**60),
+        partial(int, "x"),
+        partial(Budget.parse_option, "macs=lots"),
+        partial(os.write, 1, b"noise on standard output"),
+    ]
+    with local_runner() as runner:
+        killed, ended, exhausted, raised, refused, noisy = (result for _, result in runner(jobs))
+    assert killed == Failure("its process was killed, as happens when memory runs out")
+    assert ended == Failure("its process ended (exit status 3)")
+    assert exhausted == Failure("out of memory")
+    assert raised.message.startswith("ValueError: invalid literal")
+    assert (raised.refused, refused.refused) == (False, True)
+    assert noisy == 24
+
+
+def test_jobs_share_a_process_that_is_not_this_one_and_is_ended():
+    child = Child()
+    first, second = (child.run(os.getpid, logging.WARNING) for _ in range(2))
+    child.stop()
+    assert first == second != os.getpid()
+    assert not psutil.pid_exists(first)
+
+
+def test_the_child_ends_in_the_middle_of_a_job_when_its_parent_is_killed():
+    script = """
+import functools
+from tinyasc.sweeps.isolation import Child
+Child().run(functools.partial(exec, "print('busy', flush=True); import time; time.sleep(600)"), 30)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as parent:
+        assert parent.stderr.readline() == b"busy\n"
+        parent.kill()
+        # The child holds the pipe too, so this returns only when it has ended.
+        assert parent.communicate(timeout=120)[1] == b""

@@ -1,0 +1,108 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests import layouts
+from tinyasc.data.loading import load_manifest
+from tinyasc.settings.model import ModelSettings
+from tinyasc.sweeps.definition import find_sweep, read_sweep, shipped_sweeps
+from tinyasc.sweeps.points import expand
+from tinyasc.sweeps.running import sweep
+
+ROWS = {
+    "dcase22-table3": 9,
+    "simpf-table1": 16 + 11 + 11,
+    "simpf-table2": 11,
+    "simpf-table3": 7 + 5 + 3,
+    "simpf-table4": 5,
+    "simpf-table5": 5,
+}
+
+
+@pytest.mark.parametrize("name", shipped_sweeps())
+def test_each_row_of_a_table_is_a_row_of_its_sweep(name):
+    published = read_sweep(find_sweep(name)).heading.published
+    rows = sweep(name, dry_run=True)["rows"]
+    assert len(rows) == len(published.rows) == ROWS[name]
+    assert {(row["data"], row["network"]) for row in rows} == published._by_network().keys()
+
+
+def test_the_sweep_on_real_scenes_has_both_models_and_ten_poolings(shared):
+    points = sweep(Path(__file__).parents[2] / "benchmarks" / "tut2016.toml", dry_run=True)[
+        "points"
+    ]
+    assert len({point["network"] for point in points}) == len(points) == 12
+    assert {(point["data"], point["fold"]) for point in points} == {("tut2016", "1")}
+
+
+def test_published_figures_need_the_papers_data_set(tmp_path):
+    published = read_sweep(find_sweep("simpf-table1")).heading.published
+    network = ModelSettings(model="cnn10", simpf="max:0.5")
+    miniature = load_manifest(layouts.esc50(tmp_path / "esc"))
+    whole = miniature.select(np.arange(2000) % len(miniature))
+    assert published.figures(whole, network) == {"float_window_accuracy": 0.853}
+    assert published.figures(whole, network.changed(filters=2)) == {}
+    assert published.figures(miniature, network) == {}
+    assert published.figures(replace(whole, official=False), network) == {}
+    assert published.figures(replace(whole, name="esc10"), network) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "data", "point"),
+    [
+        ("dcase22-table3", layouts.tau2022, "tau2022", {"model": "convsep", "simpf": "none"}),
+        ("simpf-table1", layouts.tau2019, "tau2019", {}),
+        ("simpf-table3", layouts.esc50, "esc50", {"fold": 2}),
+        ("simpf-table4", layouts.audioset, "audioset", {}),
+        ("simpf-table5", layouts.audioset, "audioset", {}),
+    ],
+    ids=lambda value: value if "table" in str(value) else "",
+)
+def test_a_shrunken_point_runs_on_a_miniature(tmp_path, jobs_run, name, layout, data, point):
+    # At their real size the SimPF paper's networks are over the budget, so here they are too.
+    path = tmp_path / "copy.toml"
+    budget = 'budget = "params=500"\n' if name.startswith("simpf") else ""
+    path.write_text(budget + find_sweep(name).read_text())
+    shrunken = {"filters": 1, "epochs": 1, "bands": 8, "simpf": "spectral:0.25"} | point
+    result = sweep(path, data=layout(tmp_path / "data"), **shrunken)
+    (row,) = result["rows"]
+    assert (row["data"], row["status"]) == (data, "over budget" if budget else "done"), row["note"]
+    assert result["metric"] == ("map" if data == "audioset" else "window_accuracy")
+    assert 0 <= row[f"{'float' if budget else 'int8'}_{result['metric']}"] <= 1
+    assert result["published_left_out"][0].startswith(f"this copy of {data} has")
+
+
+def test_a_cost_stands_beside_the_published_one(jobs_run, cli):
+    outcome = cli("sweep", "simpf-table2", "--model", "cnn10", "--simpf", "avg:0.25")
+    header, row = (line.split() for line in outcome.out.splitlines()[:2])
+    cells = dict(zip(header, row, strict=True))
+    assert cells["Published"] == "4,850,000,000"
+    assert int(cells["MACs"].replace(",", "")) == pytest.approx(4.85e9, rel=0.005)
+
+
+def weighted_sums(model):
+    """MACs of the convolutions and dense layers, without the minutes that converting takes."""
+    return sum(
+        np.prod(layer.output_shape[1:-1], dtype=int) * np.prod(layer.weights[0].shape, dtype=int)
+        for layer in model.layers
+        if layer.weights and layer.weights[0].shape.rank > 1
+    )
+
+
+@pytest.mark.parametrize("model", ["mobilenetv2", "cnn10", "cnn14"])
+def test_costs_fall_with_k_as_in_table_2(model, monkeypatch):
+    from tinyasc.models.building import build_model
+    from tinyasc.models.framework import keras, tf
+
+    # Only shapes matter here, and CNN14 has 80 million weights to draw.
+    monkeypatch.setattr(
+        keras.initializers.GlorotUniform, "__call__", lambda _, shape, **__: tf.zeros(shape)
+    )
+    plan = read_sweep(find_sweep("simpf-table2"))
+    points = expand(plan, {"model": [model], "simpf": ["none", "avg:0.5", "avg:0.25"]})
+    ours = np.array([weighted_sums(build_model(p.settings, p.features, 10)) for p in points])
+    theirs = np.array([plan.heading.published.figures(None, p.settings)["macs"] for p in points])
+    np.testing.assert_allclose(ours / ours[0], theirs / theirs[0], rtol=0.01)
+    np.testing.assert_allclose(ours, theirs, rtol=0.05)
