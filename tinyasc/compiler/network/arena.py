@@ -1,0 +1,161 @@
+"""Memory: a ring of rows for each activation, and a place for every buffer in one arena."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import accumulate
+from operator import or_
+from typing import NamedTuple
+
+from tinyasc.compiler.network.layers import Activation, Layer, Step, round_up
+from tinyasc.compiler.network.schedule import Call, schedule
+
+WORD = 4
+ARENA_ALIGNMENT = 8
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Row y, from `-above` on, is in slot `(y + above) % slots`.
+
+    A slot has `pitch` bytes: `lead` before column 0, of which the last `left` are padding, then
+    the row, then `right` bytes of padding.
+    """
+
+    activation: Activation
+    slots: int
+    above: int
+    left: int
+    right: int
+    offset: int = 0
+
+    @property
+    def lead(self) -> int:
+        return round_up(self.left, WORD)
+
+    @property
+    def pitch(self) -> int:
+        # Kernels work on groups of channels, and a last, partial group reaches past its pixel.
+        overhang = WORD - 1 if self.activation.channels % WORD else 0
+        return self.lead + round_up(self.activation.row_bytes + self.right + overhang, WORD)
+
+    @property
+    def size(self) -> int:
+        return self.slots * self.pitch
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`work` is the offset of each layer's scratch or state, if it has any."""
+
+    calls: list[Call]
+    rings: dict[Activation, Ring]
+    work: dict[Layer, int]
+    size: int
+
+
+class _Block(NamedTuple):
+    """Bit n of `busy` is set if the block holds something during call n."""
+
+    owner: Activation | Layer
+    size: int
+    busy: int
+
+
+def plan_memory(layers: Sequence[Layer]) -> Plan:
+    """The smallest plan that is found by adding one cut at a time.
+
+    Streaming keeps a ring for every layer at once. Where activations have become small, it is
+    cheaper to store one whole, and use the same memory for the layers before and after it.
+    """
+    steps = [layer.steps() for layer in layers]
+    cuts: set[int] = set()
+    best = _plan(layers, steps, cuts)
+    while True:
+        plans = {
+            index: _plan(layers, steps, cuts | {index})
+            for index, layer in enumerate(layers[1:-2], 1)
+            if index not in cuts and layer.output.height * layer.output.row_bytes < best.size
+        }
+        cut = min(plans, key=lambda index: plans[index].size, default=None)
+        if cut is None or plans[cut].size >= best.size:
+            return best
+        best, cuts = plans[cut], cuts | {cut}
+
+
+def _plan(layers: Sequence[Layer], steps: Sequence[list[Step]], cuts: set[int]) -> Plan:
+    calls = schedule(layers, steps, cuts)
+    uses = _row_uses(layers, calls)
+    rings = {x.output: _ring(x.output, layers, uses[x.output]) for x in layers[:-1]}
+    blocks = [_Block(x, ring.size, reduce(or_, uses[x].values())) for x, ring in rings.items()]
+    blocks += _work_blocks(layers, calls)
+    by_size = sorted(blocks, key=lambda block: -block.size)
+    by_time = sorted(by_size, key=lambda block: -block.busy.bit_count())
+    size, offsets = min(_place(by_size), _place(by_time), key=lambda placed: placed[0])
+    return Plan(
+        calls,
+        {x: replace(ring, offset=offsets[x]) for x, ring in rings.items()},
+        {layer: offsets[layer] for layer in layers if layer in offsets},
+        round_up(size, ARENA_ALIGNMENT),
+    )
+
+
+def _row_uses(layers: Sequence[Layer], calls: list[Call]) -> dict[Activation, dict[int, int]]:
+    """For each row of each activation, the calls during which it must be in memory, as bits."""
+    uses: dict[Activation, dict[int, int]] = defaultdict(dict)
+    for time, (index, step) in enumerate(calls):
+        layer, now = layers[index], 1 << time
+        touched = zip((*layer.inputs, layer.output), (*step.reads, step.writes), strict=True)
+        for activation, rows in touched:
+            bits = uses[activation]
+            for row in rows:
+                earlier = bits.get(row, now)
+                if 0 <= row < activation.height:
+                    bits[row] = 2 * now - (earlier & -earlier)
+                else:  # a reader writes padding rows for itself
+                    bits[row] = earlier | now
+    return uses
+
+
+def _ring(activation: Activation, layers: Sequence[Layer], uses: dict[int, int]) -> Ring:
+    rows = sorted(uses)
+    later = list(accumulate((uses[row] for row in reversed(rows)), or_))[::-1]
+    slots, farthest = 1, 0
+    for position, row in enumerate(rows):
+        # The farthest row that is ever in memory together with this one.
+        farthest = max(farthest, position)
+        while farthest + 1 < len(rows) and later[farthest + 1] & uses[row]:
+            farthest += 1
+        slots = max(slots, rows[farthest] - row + 1)
+    columns = [layer.columns(activation) for layer in layers if activation in layer.inputs]
+    left = max(0, *(-span.start for span in columns))
+    right = max(0, *(span.stop - activation.width for span in columns))
+    return Ring(
+        activation, slots, -rows[0], left * activation.channels, right * activation.channels
+    )
+
+
+def _work_blocks(layers: Sequence[Layer], calls: list[Call]) -> list[_Block]:
+    times: dict[Layer, list[int]] = defaultdict(list)
+    for time, call in enumerate(calls):
+        times[layers[call.layer]].append(1 << time)
+    blocks = []
+    for layer, bits in times.items():
+        if layer.state_bytes:
+            blocks.append(_Block(layer, layer.state_bytes, 2 * bits[-1] - bits[0]))
+        elif layer.scratch_bytes:
+            blocks.append(_Block(layer, round_up(layer.scratch_bytes, WORD), sum(bits)))
+    return blocks
+
+
+def _place(blocks: list[_Block]) -> tuple[int, dict[Activation | Layer, int]]:
+    """Put each block in turn at the lowest offset that is free whenever it is busy."""
+    placed: list[tuple[int, _Block]] = []
+    for block in blocks:
+        offset = 0
+        for start, size in sorted((at, x.size) for at, x in placed if x.busy & block.busy):
+            if offset + block.size > start:
+                offset = max(offset, start + size)
+        placed.append((offset, block))
+    return max(at + x.size for at, x in placed), {x.owner: at for at, x in placed}

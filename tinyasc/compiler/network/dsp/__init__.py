@@ -1,0 +1,1 @@
+"""Convolution kernels in Thumb-2 assembly, for cores with the DSP extension."""

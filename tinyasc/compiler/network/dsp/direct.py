@@ -1,0 +1,94 @@
+"""A convolution as dot products of gathered windows, a few pixels by four channels at a time."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from tinyasc.compiler.network.dsp.finishing import ChannelLoop, Finish
+from tinyasc.compiler.network.dsp.thumb import MAX_OFFSET, Cursor, Unrolling, as_words
+from tinyasc.compiler.network.layers import Convolution
+
+GROUP = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Direct(ABC):
+    """`unroll` is the most steps of a dot product that are written out in a row."""
+
+    template: ClassVar[str] = "direct"
+    helpers: ClassVar[tuple[str, ...]] = ()
+    packing: ClassVar[str]
+    tile: ClassVar[tuple[int, int]] = (1, 1)
+    block: ClassVar[int]  # pixels
+
+    layer: Convolution
+    finish: Finish
+    unroll: int
+
+    @property
+    @abstractmethod
+    def steps(self) -> int: ...
+
+    @abstractmethod
+    def step_bytes(self, pixels: int) -> int:
+        """How far the input moves in a step."""
+
+    @abstractmethod
+    def block_cycles(self, pixels: int) -> float:
+        """An estimate for one group of channels."""
+
+    @abstractmethod
+    def packed(self) -> list[np.ndarray]:
+        """What precedes the constants of the finish, each by group of channels."""
+
+    @abstractmethod
+    def write(self, loop: ChannelLoop, inputs: Cursor, unrolling: Unrolling, pixels: int) -> None:
+        """Write the code for one group of channels."""
+
+    @property
+    def fits_block(self) -> bool:
+        output = self.layer.output
+        return output.width >= self.block and self.block * output.channels < MAX_OFFSET
+
+    @property
+    def blocks(self) -> dict[int, int]:
+        """How many blocks of each size make a row. The last whole one may overlap its neighbour."""
+        width = self.layer.output.width
+        whole, rest = divmod(width, self.block) if self.fits_block else (0, width)
+        if whole and rest > 1:
+            whole, rest = whole + 1, 0
+        return {size: count for size, count in ((self.block, whole), (1, rest)) if count}
+
+    @property
+    def cycles(self) -> float:
+        row = sum(count * self.block_cycles(size) for size, count in self.blocks.items())
+        return self.layer.output.height * row * len(self.finish.constants) / GROUP
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 4 * self.steps * min(max(self.blocks), 2)
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        return as_words(*self.packed(), self.finish.constants.reshape(-1, 2 * GROUP))[::-1]
+
+    @property
+    def functions(self) -> dict[str, list[str]]:
+        return {f"dot{pixels}": self._function(pixels) for pixels in self.blocks}
+
+    def _function(self, pixels: int) -> list[str]:
+        is_remainder = pixels < max(self.blocks)
+        unrolling = Unrolling(self.steps, max(self.unroll // 2, 4) if is_remainder else self.unroll)
+        loop = ChannelLoop(self.finish, self.layer.output.channels, GROUP, "input", "stop")
+        code = loop.code
+        code.save("r0", "input")
+        if unrolling.turns:
+            code.add("r0", "r0", unrolling.turns * unrolling.body * self.step_bytes(pixels))
+            code.save("r0", "stop")
+        code("1:")
+        code.restore("r0", "input")
+        self.write(loop, Cursor(code, "r0"), unrolling, pixels)
+        return code.end()

@@ -1,0 +1,128 @@
+"""A small writer of Thumb-2 functions that use all fourteen registers.
+
+Loads are kept together, because a run of n loads takes n + 1 cycles and a lone one takes 2.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_OFFSET = 4095  # of a load or a store
+SPARE = (*(f"r{n}" for n in range(2, 13)), "lr")  # r0 walks the input and r1 the constants
+
+
+class Function:
+    """Called as f(r0, r1, r2, r3), with a word of stack for each name in `slots`."""
+
+    def __init__(self, *slots: str) -> None:
+        self.slots = slots
+        self.frame = 4 * (len(slots) | 1)  # with nine saved registers, a multiple of 8 bytes
+        self.lines = ["push {r4-r11, lr}", f"sub sp, #{self.frame}"]
+
+    def __call__(self, mnemonic: str, *operands: str | int) -> None:
+        listed = ", ".join(x if isinstance(x, str) else f"#{x}" for x in operands)
+        self.lines.append(f"{mnemonic} {listed}".rstrip())
+
+    def add(self, result: str, source: str, amount: int) -> None:
+        mnemonic, rest = "sub" if amount < 0 else "add", abs(amount)
+        if rest == 0 and result != source:
+            self("mov", result, source)
+        for part in (rest & 0xFF00000, rest & 0xFF000, rest & 0xFFF):
+            if part:
+                self(mnemonic, result, source, part)
+                source = result
+
+    def save(self, register: str, slot: str) -> None:
+        self("str", register, f"[sp, #{4 * self.slots.index(slot)}]")
+
+    def restore(self, register: str, slot: str) -> None:
+        self("ldr", register, f"[sp, #{4 * self.slots.index(slot)}]")
+
+    def end(self) -> list[str]:
+        return [*self.lines, f"add sp, #{self.frame}", "pop {r4-r11, pc}"]
+
+
+@dataclass
+class Cursor:
+    """A pointer that has logically moved `offset` bytes past what its register holds."""
+
+    code: Function
+    register: str
+    offset: int = 0
+
+    def peek(self, result: str, ahead: int) -> None:
+        self.code("ldr", result, f"[{self.register}, #{self.offset + ahead}]")
+
+    def read(self, *results: str) -> None:
+        for result in results:
+            self.peek(result, 0)
+            self.offset += 4
+
+    def catch_up(self, to: int = 0) -> None:
+        self.code.add(self.register, self.register, self.offset - to)
+        self.offset = to
+
+
+@dataclass(frozen=True)
+class Unrolling:
+    """`steps` as a straight head, then `turns` of a loop over `body` steps."""
+
+    steps: int
+    limit: int
+
+    @property
+    def turns(self) -> int:
+        return 0 if self.steps <= self.limit + 1 else -(-(self.steps - 1) // self.limit)
+
+    @property
+    def body(self) -> int:
+        return (self.steps - 1) // self.turns if self.turns else 0
+
+    @property
+    def head(self) -> int:
+        return self.steps - self.turns * self.body
+
+    def write(
+        self, inputs: Cursor, constants: Cursor, emit: Callable[[int, bool], None], free: str
+    ) -> None:
+        """`emit(count, is_first)` writes steps. The slot "stop" is where the input register ends."""
+        code = inputs.code
+        emit(self.head, True)
+        if not self.turns:
+            return
+        starts = inputs.offset, constants.offset
+        code("2:")
+        emit(self.body, False)
+        inputs.catch_up(starts[0])
+        constants.catch_up(starts[1])
+        code.restore(free, "stop")
+        code("cmp", inputs.register, free)
+        code("bne", "2b")
+
+
+def batches(items: Sequence, size: int) -> list[Sequence]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def halves(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Words of two int16."""
+    return (low & 0xFFFF) + (high << 16)
+
+
+def padded(array: np.ndarray, *units: int) -> np.ndarray:
+    """As int64, with zeros that make each of the first axes a multiple of its unit."""
+    widths = [(0, -length % unit) for length, unit in zip(array.shape, units, strict=False)]
+    return np.pad(array.astype(np.int64), widths + [(0, 0)] * (array.ndim - len(units)))
+
+
+def as_words(*parts: np.ndarray) -> np.ndarray:
+    """For each index of the first axis, the words of every part in turn."""
+    return np.hstack([part.reshape(len(part), -1) for part in parts]).astype(np.uint32)
+
+
+def even_blocks(length: int, widest: int) -> dict[int, int]:
+    """The fewest blocks that make up `length`, as a count for each of at most two sizes."""
+    count = -(-length // widest)
+    size, larger = divmod(length, count)
+    return {n: times for n, times in ((size + 1, larger), (size, count - larger)) if times}
