@@ -13,7 +13,7 @@ import numpy as np
 import unicorn
 from elftools.elf.elffile import ELFFile
 from unicorn import arm_const
-from unicorn.unicorn_py3.unicorn import uclib
+from unicorn.unicorn_py3.unicorn import Uc, uclib
 
 from tinyasc.targets.timing import TAKEN_BRANCH, straight_cycles
 from tinyasc.targets.toolchains import FLASH_START, RAM_START, TEMPLATES, load_host_library
@@ -62,7 +62,7 @@ class Core:
         self.static_ram_bytes = max(RAM_START, *ends) - RAM_START
         self._return = _whole_pages(max(end for end in ends if end < RAM_START))
         self._heap_end = _HEAP_START
-        self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
+        self._cpu = Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
         self._cpu.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
         self._cpu.ctl_set_tcg_buffer_size(1 << 25)  # flushing clears all of it
         self._cpu.mem_map(FLASH_START, self._return, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)

@@ -62,7 +62,7 @@ def build_image(
 
 
 def load_host_library(files: Mapping[str, str]) -> ctypes.CDLL:
-    """Build the .c among `files` for this computer, or find that build in the cache, and load it."""
+    """Build the .c among `files` for this computer, or find it in the cache, and load it."""
     # Zig takes a minute to build its C library; on Linux the process already has one.
     bare = ("-nostdlib", "-rtlib=none") if sys.platform == "linux" else ()
     flags = ["-O2", "-g0", "-shared", "-fPIC", "-fno-stack-protector", *bare]

@@ -37,7 +37,7 @@ class Plan:
 def plan_fft(size: int) -> Plan:
     """Plan for `size` complex points, a power of two from 8."""
     later, spare = divmod(size.bit_length() - 3, 3)
-    passes = []
+    passes: list[Pass] = []
     frequencies = np.zeros(1, int)  # the lowest in each block
     for radix in [4 << spare] + [RADIX] * later:
         blocks = len(frequencies)

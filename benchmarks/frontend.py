@@ -1,0 +1,78 @@
+"""The C front end: modelled Cortex-M4 cycles and memory, and its agreement with Python.
+
+python -m benchmarks.frontend MODEL.tflite [RECORDING...]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.listener import Listener, python_windows
+from tinyasc.audio.recordings import read_audio
+from tinyasc.cli.output import print_table
+from tinyasc.compiler.library import compile_library
+from tinyasc.evaluation.decision import hear
+from tinyasc.graph.ir import Graph
+from tinyasc.graph.metadata import read_metadata, with_metadata
+from tinyasc.graph.reading import parse_graph, read_graph
+from tinyasc.runtimes.loading import load_runtime, quantise
+from tinyasc.settings.features import FeatureSettings
+from tinyasc.targets.benchmarking import measure_front_end
+
+RATES_AND_FRAME_LENGTHS = ((44100, 1764), (32000, 1024), (16000, 640), (16000, 512))
+
+
+def print_costs(graph: Graph) -> None:
+    """Of the model's bands and frames, at several rates and 50 frames a second."""
+    metadata, rows = read_metadata(graph), []
+    shape = {"bands": metadata.features.bands, "frames": metadata.features.frames}
+    for rate, length in RATES_AND_FRAME_LENGTHS:
+        features = FeatureSettings.parse(shape | {"sample_rate": rate, "window_length": length})
+        content = with_metadata(graph.content, metadata.model_copy(update={"features": features}))
+        library = compile_library(parse_graph(content, graph.name))
+        cost = measure_front_end(library, features, "arm-none-eabi-gcc")
+        ram = sum(cost[f"{part}_bytes"] for part in ("state", "scratch", "ring", "stack"))
+        figures = (cost["cycles_per_second"], ram, cost["flash_bytes"])
+        rows.append((rate, length, features.fft_size, *(f"{figure:,}" for figure in figures)))
+    print_table(("Rate", "Frame", "FFT", "Cycles a second", "RAM", "Flash"), rows)
+
+
+def agreement(graph: Graph, recordings: list[Path]) -> dict[str, float]:
+    """C from 16-bit PCM, against Python from the file's own samples with TFLite Micro's results."""
+    metadata, runtime = read_metadata(graph), load_runtime(graph, "compiled")
+    listener = Listener(compile_library(graph, target="portable").files, metadata)
+    agreed, errors = [], []
+    for path in recordings:
+        samples = read_audio(path, metadata.features.sample_rate) * 32768
+        pcm = np.rint(samples).clip(-32768, 32767).astype(np.int16)
+        labels = listener.hear(pcm)["label"]
+        heard = hear(python_windows(samples, metadata), runtime.logits, metadata)
+        agreed.append(labels == np.where(heard.weights, heard.probabilities.argmax(axis=1), -1))
+        inputs = quantise(
+            metadata.normalisation.apply(python_windows(pcm, metadata)), runtime.input
+        )
+        errors.append(np.abs(inputs[..., 0].astype(int) - listener.inputs))
+    same, steps = np.concatenate(agreed), np.concatenate(errors)
+    return {
+        "windows": len(same),
+        "same_label": same.mean(),
+        "largest_feature_difference": steps.max(),
+        "features_that_differ": (steps > 0).mean(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("recordings", type=Path, nargs="*")
+    arguments = parser.parse_args()
+    graph = read_graph(arguments.model)
+    print_costs(graph)
+    if arguments.recordings:
+        for name, value in agreement(graph, arguments.recordings).items():
+            print(f"{name}: {value:g}")
+
+
+if __name__ == "__main__":
+    main()

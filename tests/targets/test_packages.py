@@ -1,0 +1,146 @@
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from tflite_micro import runtime
+
+import tinyasc
+from tinyasc.graph.metadata import read_metadata
+from tinyasc.graph.reading import parse_graph, read_graph
+from tinyasc.targets.micro import arena_bytes, device_graph, with_per_tensor_dense
+
+MOCKS = Path(__file__).parent / "mocks"
+STRICT = "-Wall -Wextra -Werror"
+
+
+def c_array(path, name, dtype):
+    numbers = re.search(rf"{name}\[\w+\] = {{(.*?)}}", path.read_text(), re.DOTALL)[1]
+    return np.array(numbers.split(","), int).astype(dtype)
+
+
+def test_firmware_in_qemu_classifies_a_recording_as_python_does(run, shared, small_model, tmp_path):
+    model, bark = small_model(), shared / "data/esc10/001 - Dog bark/5-203128-A.ogg"
+    tinyasc.compile(model, tmp_path, package="cmake", recording=bark)
+    build = tmp_path / "build"
+    run("cmake", "-S", tmp_path, "-B", build, "--toolchain", tmp_path / "qemu/toolchain.cmake")
+    printed = run("cmake", "--build", build, "--target", "run")
+    assert "warning" not in printed
+    assert "self-test: passed\n" in printed
+    assert "lost samples: 0\n" in printed
+    assert len(re.findall(r"\d ms  ", printed)) == 12
+    label, percent = re.search(r"clip:  (.*) (\d+)%", printed).groups()
+    (python,) = tinyasc.predict([bark], model=model, runtime="compiled")["results"]
+    assert label == python["label"]
+    assert int(percent) / 100 == pytest.approx(python["probabilities"][label], abs=0.02)
+
+    run("cmake", build, "-DMICROPHONE_RATE=48000")
+    assert "needs audio at 16000 Hz" in run("cmake", "--build", build, fails=True)
+
+
+def test_a_users_project_links_the_package_and_the_self_test_can_fail(run, small_model, tmp_path):
+    tinyasc.compile(small_model({"source": "arrays"}), tmp_path / "net", package="cmake")
+    (tmp_path / "CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.20)
+project(firmware C)
+add_subdirectory(net)
+add_executable(example net/example/main.c)
+target_link_libraries(example net::net)
+""")
+    build = tmp_path / "build"
+    run("cmake", "-S", tmp_path, "-B", build, f"-DCMAKE_C_FLAGS={STRICT}")
+    run("cmake", "--build", build)
+    assert "self-test: passed" in run(build / "example")
+    known = tmp_path / "net/src/net_selftest.c"
+    known.write_text(re.sub(r"(known_logits.*\n +-?\d+)", r"\1 ^ 1", known.read_text(), count=1))
+    run("cmake", "--build", build)
+    assert "the logits differ" in run(build / "example", fails=True)
+
+
+def unpack_arduino(model, folder):
+    tinyasc.compile(model, folder, package="arduino")
+    zipfile.ZipFile(folder / "net.zip").extractall(folder)
+    options = ["-I", MOCKS, "-I", folder / "net/src", "-include", "Arduino.h", *STRICT.split()]
+    return ["g++", *options, f'-DRECORDING="{folder}/sound.raw"', "-o", folder / "sketch", "-xc++"]
+
+
+def test_arduino_sketches_run_on_a_mock_core(run, shared, small_model, tmp_path):
+    model, library = small_model(), tmp_path / "net"
+    build = unpack_arduino(model, tmp_path)
+    assert "name=net\n" in (library / "library.properties").read_text()
+    run("gcc", "-Os", *STRICT.split(), "-r", *library.glob("src/*.c"), "-o", tmp_path / "net.o")
+    run(*build, library / "examples/SelfTest/SelfTest.ino", "-xnone", tmp_path / "net.o")
+    assert run(tmp_path / "sketch") == "self-test: passed\n"
+
+    sound = soundfile.read(shared / "audio-cases/sr16k.wav", dtype="int16")[0]
+    np.concatenate([sound, np.zeros(20_000, np.int16)]).tofile(tmp_path / "sound.raw")
+    run(*build, library / "examples/Microphone/Microphone.ino", "-xnone", tmp_path / "net.o")
+    lines = run(tmp_path / "sketch").splitlines()
+    assert lines[0].startswith(('say "', "(unsure)"))
+    assert lines[-1] == "(silence)"
+
+
+def test_the_microphone_sketch_refuses_another_rate(run, small_model, tmp_path, caplog):
+    build = unpack_arduino(small_model({"sample_rate": 22050}), tmp_path)
+    assert "--sample-rate 16000" in caplog.text
+    sketch = tmp_path / "net/examples/Microphone/Microphone.ino"
+    assert "needs audio at 22050 Hz" in run(*build, "-fsyntax-only", sketch, fails=True)
+
+
+def test_the_tflm_example_runs_on_a_mock_interpreter(run, small_model, tmp_path):
+    model, engine, build = small_model(), tmp_path / "engine", tmp_path / "build"
+    tinyasc.compile(model, tmp_path, package="tflm")
+    tinyasc.compile(model, engine, name="engine", target="portable")
+    run("gcc", "-c", engine / "engine.c", "-o", engine / "engine.o")
+    copy = [f"-DTFLM_LIBRARY={engine}/engine.o", f"-DTFLM_INCLUDE_DIRS={MOCKS};{engine}"]
+    run("cmake", "-S", tmp_path, "-B", build, *copy, f"-DCMAKE_CXX_FLAGS={STRICT}")
+    assert "self-test: passed" in run("cmake", "--build", build, "--target", "run")
+    assert "MicroMutableOpResolver<4>" in (tmp_path / "src/net_tflm.h").read_text()
+
+
+@pytest.mark.parametrize("model", ["convsep48_int8", "dcase2022_baseline", "mlperf_kws"])
+def test_tflite_micro_gives_the_known_output_in_the_stated_arena(shared, tmp_path, model):
+    result = tinyasc.compile(
+        shared / f"models/{model}.tflite", tmp_path, package="tflm", per_tensor_dense=True
+    )
+    arena = result["arena_bytes"]
+    assert f"NET_ARENA_SIZE {arena} " in (tmp_path / "src/net.h").read_text()
+    content = c_array(tmp_path / "src/net_model.cc", "net_model", np.uint8).tobytes()
+    graph, known = parse_graph(content, model), tmp_path / "src/net_selftest.c"
+    interpreter = runtime.Interpreter.from_bytes(content, arena_size=arena - 16)
+    interpreter.set_input(c_array(known, "known_input", np.int8).reshape(graph.inputs[0].shape), 0)
+    interpreter.invoke()
+    for index, name in enumerate(("known_output", "known_logits")):
+        assert interpreter.get_output(index).ravel().tolist() == c_array(known, name, int).tolist()
+
+
+@pytest.mark.parametrize(
+    ("model", "used"),  # by TFLite Micro with CMSIS-NN on a Cortex-M4
+    [("convsep48_int8", 318_836), ("dcase2022_baseline", 70_496), ("mlperf_kws", 22_820)],
+)
+def test_the_arena_holds_cmsis_nn_and_wastes_little(shared, model, used):
+    graph = device_graph(read_graph(shared / f"models/{model}.tflite"))
+    assert used < arena_bytes(graph) < used + 20_000
+
+
+def test_per_tensor_dense_layers_keep_their_values(shared):
+    def dense_constants(graph):
+        return next(op for op in graph.operators if op.name == "FULLY_CONNECTED").inputs[1:]
+
+    graph = read_graph(shared / "models/convsep48_int8.tflite")
+    rewritten = dense_constants(with_per_tensor_dense(graph))
+    for old, new in zip(dense_constants(graph), rewritten, strict=True):
+        assert (len(old.quantization.scales), len(new.quantization.scales)) == (10, 1)
+        step = new.quantization.scale
+        assert np.abs(old.data.T * old.quantization.scales - new.data.T * step).max() <= step / 2
+
+
+def test_the_per_tensor_model_can_be_evaluated(small_model, tmp_path):
+    tinyasc.compile(small_model(), tmp_path, package="tflm", per_tensor_dense=True)
+    assert len(read_metadata(read_graph(tmp_path / "net_per_tensor.tflite")).labels) == 12
+
+
+def test_tflite_micro_lacks_gelu(cli, shared, tmp_path):
+    model = shared / "models/convmixer48_stock.tflite"
+    assert "GELU" in cli("compile", model, "-o", tmp_path, "--package", "tflm").err

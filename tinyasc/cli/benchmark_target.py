@@ -1,0 +1,64 @@
+"""What `tinyasc benchmark --target` prints."""
+
+from typing import Any
+
+from tinyasc.cli.output import print_table
+
+
+def print_target_benchmark(result: dict[str, Any]) -> None:
+    _print_layers(result)
+    print(f"\nThe emulated core's outputs equal those of {result['checked_against']}.")
+    print(
+        f"Cycles are modelled, not measured on silicon: a Cortex-M4 without wait states, "
+        f"{result['compiler']} -O2.\n"
+    )
+    parts = ", ".join(f"{part} {size:,}" for part, size in result["ram"].items())
+    clock = f"at {result['clock_mhz']:g} MHz"
+    rows = [
+        ("Network", f"{result['cycles']:,} cycles, {result['milliseconds']:,.1f} ms {clock}"),
+        ("  RAM", f"{result['ram_bytes']:,} bytes: {parts}"),
+        ("  Flash", f"{result['flash_bytes']:,} bytes"),
+    ]
+    load = f"{result['cycles_per_second']:,} cycles a second, {result['load']:.0%} load {clock}"
+    if result["load"] > 1:
+        load += ": too slow for live audio"
+    if result["front_end"]:
+        rows += [("With the front end", load), *_front_end_rows(result)]
+    else:
+        rows.append((f"  Runs a second: {result['runs_per_second']:.3g}", load))
+    for title, text in rows:
+        print(f"{title:<21}{text}")
+
+
+def _print_layers(result: dict[str, Any]) -> None:
+    def cost(cycles: int, macs: int) -> tuple[str, ...]:
+        share = f"{cycles / result['cycles']:.0%}"
+        return f"{macs:,}", f"{cycles:,}", share, f"{cycles / macs:.2f}" if macs else ""
+
+    rows = [
+        (
+            layer["name"],
+            "x".join(map(str, layer["output_shape"])),
+            *cost(layer["cycles"], layer["macs"]),
+            f"{layer['buffer_bytes']:,}",
+        )
+        for layer in result["layers"]
+    ]
+    rest = result["cycles"] - sum(layer["cycles"] for layer in result["layers"])
+    rows.append(("Between layers", "", *cost(rest, 0), ""))
+    header = ("Layer", "Output", "MACs", "Cycles", "Share", "Per MAC", "Buffer")
+    print_table(header, rows, left=2)
+
+
+def _front_end_rows(result: dict[str, Any]) -> list[tuple[str, str]]:
+    front = result["front_end"]
+    parts = ", ".join(
+        f"{part} {front[f'{part}_bytes']:,}" for part in ("state", "scratch", "ring", "stack")
+    )
+    ring = f"a ring of NET_RING_FOR({result['single_loop_ring_ms']})"
+    return [
+        ("  Front end alone", f"{front['cycles_per_second']:,} cycles a second; bytes: {parts}"),
+        ("  RAM, two tasks", f"{result['two_tasks_ram_bytes']:,} bytes"),
+        ("  RAM, single loop", f"{result['single_loop_ram_bytes']:,} bytes, with {ring}"),
+        ("  Flash", f"{result['total_flash_bytes']:,} bytes"),
+    ]

@@ -1,0 +1,73 @@
+"""`tinyasc compile`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tinyasc.cli.output import JsonOption, print_json
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(compile)
+
+
+def compile(
+    model: Annotated[Path, typer.Argument(help="An int8 .tflite file.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write into.")],
+    name: Annotated[str, typer.Option(help="Starts the names of files and symbols.")] = "net",
+    target: Annotated[
+        str, typer.Option(help="cortex-m4 (also M7 and M33), or portable for any processor.")
+    ] = "cortex-m4",
+    optimize: Annotated[str, typer.Option(help="speed, or size for less flash.")] = "speed",
+    package: Annotated[
+        str | None, typer.Option(help="cmake (also Zephyr and ESP-IDF), arduino or tflm.")
+    ] = None,
+    recording: Annotated[
+        Path | None, typer.Option(help="An audio file for the package's example to classify.")
+    ] = None,
+    per_tensor_dense: Annotated[
+        bool, typer.Option("--per-tensor-dense", help="For TFLite Micro from before 2024.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace files that you wrote or edited.")
+    ] = False,
+    json: JsonOption = False,
+) -> None:
+    """Turn a model into a C library that goes from microphone samples to labels."""
+    from tinyasc.targets import library
+
+    result = library.compile(
+        model,
+        out,
+        name=name,
+        target=target,
+        optimize=optimize,
+        package=package,
+        recording=recording,
+        per_tensor_dense=per_tensor_dense,
+        force=force,
+    )
+    if json:
+        print_json(result)
+    else:
+        _print_summary(result)
+
+
+def _print_summary(result: dict[str, Any]) -> None:
+    entries = sorted({"".join(path.partition("/")[:2]) for path in result["files"]})
+    print(f"Wrote into {result['out']}: {', '.join(entries)}")
+    print(
+        f"Network: {result['input_size']:,} int8 in, {result['output_size']:,} out, "
+        f"an arena of {result['arena_bytes']:,} bytes."
+    )
+    if result["sample_rate"]:
+        print(f"Front end: 16-bit mono PCM at {result['sample_rate']} Hz.")
+    elif result["labels"]:
+        print("No front end: the model was trained on arrays of features.")
+    else:
+        print("No front end: the file has no feature settings.")
+    if result["package"] == "arduino":
+        print("In the Arduino IDE: Sketch, Include Library, Add .ZIP Library.")
+    elif result["package"]:
+        print("README.md there says how to run the example and how to add it to your firmware.")
