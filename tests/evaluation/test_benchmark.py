@@ -26,6 +26,12 @@ def test_both_interpreters_and_the_features(model, cli):
     ]
 
 
+def test_a_target_is_checked_against_tflite_micro(model, cli):
+    pytest.importorskip("tflite_micro")
+    result = cli("benchmark", model, "--target", "cortex-m4", "--clock", 80, "--json").json
+    assert (result["checked_against"], result["clock_mhz"]) == ("TFLite Micro", 80)
+
+
 def test_an_outside_file_that_tflite_micro_cannot_load(tmp_path, cli):
     net, path = Net((1, 8)), tmp_path / "gelu.tflite"
     path.write_bytes(net.content(net.unary("GELU", net.input)))

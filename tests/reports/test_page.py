@@ -3,6 +3,7 @@ import io
 import shutil
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 from matplotlib.image import imread
 
@@ -84,6 +85,27 @@ def test_runs_side_by_side_with_parts_missing(written):
     assert page.tags.count("article") == 2 * page.tags.count("section") == 16
     assert page.texts.count("synthetic data") == 9
     assert any("no cc" in text for text in page.texts)
+
+
+def test_many_classes_and_several_labels(written):
+    figures, _ = written
+
+    def texts(**scores):
+        changed = figures | dict.fromkeys(("float", "int8"), figures["int8"] | scores)
+        pictures = {"curves": "", "mistakes": [], "inputs": []}
+        return [
+            t for t in Page(render_page([{"figures": changed, "pictures": pictures}])).texts if t
+        ]
+
+    counts = 9 * np.eye(70, 71, dtype=int)
+    counts[4, 68] = 3
+    listed = texts(labels=[f"c{number}" for number in range(70)], confusion=counts.tolist())
+    assert listed[listed.index("c4") :][:3] == ["c4", "c68", "3"]
+    assert "c5" not in listed
+    by_class = {"a": figures["int8"] | {"average_precision": 0.123}}
+    assert {"0.123", "0.456"} <= set(
+        texts(multi_label=True, confusion=None, by_class=by_class, map=0.456)
+    )
 
 
 def test_only_a_report_is_replaced(run, written, tmp_path, cli):

@@ -1,12 +1,13 @@
 """Everything that the report says about one run, measured on the int8 file that export writes."""
 
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from tinyasc.conversion.comparison import compare, held_out_clips
 from tinyasc.conversion.converting import convert
-from tinyasc.conversion.exporting import calibration_inputs as calibration_inputs
+from tinyasc.conversion.exporting import calibration_inputs
 from tinyasc.errors import InputError
 from tinyasc.evaluation.benchmarking import benchmark_on_target
 from tinyasc.graph.checking import check_graph
@@ -28,12 +29,14 @@ def findings(run: Run) -> dict[str, Any]:
     reference = convert(model, metadata, calibration=None, name=run.name)
     verdict, comparison = check_graph(graph), compare(run, model, graph)
     probed = inputs[:: max(1, inputs.size // _PROBED_VALUES)]
+    history = run.history()
     figures = {
         "name": run.name,
         "data": metadata.provenance.data,
         "test_fold": metadata.provenance.test_fold,
         "network": run.record.settings.network_name,
         "recipe": run.record.settings.recipe,
+        "phases": [phase for phase, _ in groupby(row["phase"] for row in history)],
         "simpf": run.record.settings.simpf,
         "features": metadata.features.model_dump(),
         "synthetic": metadata.provenance.synthetic,
@@ -46,7 +49,7 @@ def findings(run: Run) -> dict[str, Any]:
         **_on_device(graph, verdict["macs"]),
     }
     drawn = {
-        "curves": pictures.learning_curves(run.history()),
+        "curves": pictures.learning_curves(history),
         "mistakes": _mistake_pictures(run, comparison["exported"]),
         **_input_pictures(run, inputs),
     }

@@ -40,6 +40,7 @@ def learning_curves(history: Sequence[dict[str, Any]]) -> str:
                     axes.axvline(before["epoch"] + 0.5, color="grey", linestyle=":")
             axes.set(title=title, xlabel="Epoch")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        accuracy.set_ylim(0, 1.02)
         accuracy.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         if history:
             loss.legend()
