@@ -73,7 +73,7 @@ def worst_mistakes(
             "confidence": float(verdicts.probabilities[clip].max()),
             "log_loss": float(clips.losses[clip]),
         }
-        for clip in order[~clips.right[order]][:WORST_MISTAKES].tolist()
+        for clip in map(int, order[~clips.right[order]][:WORST_MISTAKES])
     ]
 
 
