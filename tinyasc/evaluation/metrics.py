@@ -69,11 +69,11 @@ def worst_mistakes(
             "clip": clip,
             "file": files[clip],
             "truth": [labels[index] for index in np.flatnonzero(verdicts.targets[clip])],
-            "label": None if clips.tops[clip] == NO_LABEL else labels[clips.tops[clip]],
+            "label": None if clips.tops[clip] == NO_LABEL else labels[int(clips.tops[clip])],
             "confidence": float(verdicts.probabilities[clip].max()),
             "log_loss": float(clips.losses[clip]),
         }
-        for clip in map(int, order[~clips.right[order]][:WORST_MISTAKES])
+        for clip in order[~clips.right[order]][:WORST_MISTAKES].tolist()
     ]
 
 
