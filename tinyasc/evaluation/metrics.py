@@ -1,6 +1,7 @@
 """Verdicts summed up: overall, by class and by device."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,8 @@ def worst_mistakes(
         {
             "clip": clip,
             "file": files[clip],
-            "truth": [labels[index] for index in np.flatnonzero(verdicts.targets[clip])],
-            "label": None if clips.tops[clip] == NO_LABEL else labels[int(clips.tops[clip])],
+            "truth": list(compress(labels, verdicts.targets[clip])),
+            "label": None if clips.tops[clip] == NO_LABEL else labels[clips.tops[clip]],
             "confidence": float(verdicts.probabilities[clip].max()),
             "log_loss": float(clips.losses[clip]),
         }
