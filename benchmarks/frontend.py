@@ -39,24 +39,28 @@ def print_costs(graph: Graph) -> None:
 
 
 def agreement(graph: Graph, recordings: list[Path]) -> dict[str, float]:
-    """C from 16-bit PCM, against Python from the file's own samples with TFLite Micro's results."""
+    """C from 16-bit PCM, against Python from the same PCM and from the file's unrounded samples."""
     metadata, runtime = read_metadata(graph), load_runtime(graph, "compiled")
     listener = Listener(compile_library(graph, target="portable").files, metadata)
-    agreed, errors = [], []
+
+    def python_labels(windows: np.ndarray) -> np.ndarray:
+        heard = hear(windows, runtime.logits, metadata)
+        return np.where(heard.weights, heard.probabilities.argmax(axis=1), -1)
+
+    found = []
     for path in recordings:
         samples = read_audio(path, metadata.features.sample_rate) * 32768
         pcm = np.rint(samples).clip(-32768, 32767).astype(np.int16)
-        labels = listener.hear(pcm)["label"]
-        heard = hear(python_windows(samples, metadata), runtime.logits, metadata)
-        agreed.append(labels == np.where(heard.weights, heard.probabilities.argmax(axis=1), -1))
-        inputs = quantise(
-            metadata.normalisation.apply(python_windows(pcm, metadata)), runtime.input
-        )
-        errors.append(np.abs(inputs[..., 0].astype(int) - listener.inputs))
-    same, steps = np.concatenate(agreed), np.concatenate(errors)
+        labels, windows = listener.hear(pcm)["label"], python_windows(pcm, metadata)
+        inputs = quantise(metadata.normalisation.apply(windows), runtime.input)
+        unrounded = python_labels(python_windows(samples, metadata))
+        steps = np.abs(inputs[..., 0].astype(int) - listener.inputs)
+        found.append((labels == python_labels(windows), labels == unrounded, steps))
+    same, same_as_unrounded, steps = map(np.concatenate, zip(*found, strict=True))
     return {
         "windows": len(same),
         "same_label": same.mean(),
+        "same_label_as_unrounded": same_as_unrounded.mean(),
         "largest_feature_difference": steps.max(),
         "features_that_differ": (steps > 0).mean(),
     }

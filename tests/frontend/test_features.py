@@ -7,9 +7,16 @@ import pytest
 import scipy.signal
 import soundfile
 
+from benchmarks.frontend import agreement
 from benchmarks.listener import python_windows
+from tinyasc.audio.logmel import log_mel
+from tinyasc.audio.recordings import read_audio
 from tinyasc.audio.windows import window_levels, window_starts
 from tinyasc.errors import InputError
+from tinyasc.graph.metadata import with_metadata
+from tinyasc.graph.reading import parse_graph
+from tinyasc.settings.features import FeatureSettings
+from tinyasc.settings.metadata import Metadata
 from tinyasc.targets.emulator import Core
 from tinyasc.targets.toolchains import build_image
 
@@ -100,23 +107,38 @@ def test_a_cortex_m4_gets_the_same_bits_within_its_cycles(front_end, cc):
     assert core.read(core.call("net_window", stream), 64 * 51) == listener.inputs[0].tobytes()
 
 
-def test_needs_no_library_and_pushes_without_floating_point(front_end, tmp_path):
+@pytest.mark.parametrize("cc", ["arm-none-eabi-gcc", "clang --target=thumbv7em-none-eabihf"])
+def test_needs_no_library_and_pushes_without_floating_point(front_end, tmp_path, cc):
     for name, text in front_end(REPORT).files.items():
         (tmp_path / name).write_text(text)
 
     def output(command):
-        return subprocess.check_output(f"arm-none-eabi-{command}".split(), cwd=tmp_path, text=True)
+        return subprocess.check_output(command.split(), cwd=tmp_path, text=True)
 
-    output("gcc -O2 -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 -c net_audio.c")
-    symbols = [line.split()[-2:] for line in output("nm net_audio.o").splitlines()]
+    output(f"{cc} -O2 -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 -c net_audio.c")
+    symbols = [line.split()[-2:] for line in output("arm-none-eabi-nm net_audio.o").splitlines()]
     assert [name for kind, name in symbols if kind not in "tTrR"] == ["net_invoke_logits"]
-    listing = output("objdump --disassemble=net_push net_audio.o")
+    listing = output("arm-none-eabi-objdump --disassemble=net_push net_audio.o")
     for callee in set(re.findall(r"\tbl\t.*<(.*)>", listing)):
-        listing += output(f"objdump --disassemble={callee} net_audio.o")
-    assert "\tstrh" in listing
+        listing += output(f"arm-none-eabi-objdump --disassemble={callee} net_audio.o")
+    assert "\tstr" in listing
     assert "\tv" not in listing
 
 
 def test_an_fft_that_is_no_power_of_two_is_refused(front_end):
     with pytest.raises(InputError, match=r"fft_size.*1764.*--fft-size 2048"):
         front_end({"fft_size": 1764})
+
+
+def test_c_from_pcm_agrees_with_python_on_esc10(shared):
+    clips = sorted((shared / "data/esc10").glob("*/5-*.ogg"))
+    frames = np.concatenate([log_mel(read_audio(c, 44100), FeatureSettings()) for c in clips[::4]])
+    spread = {"mean": frames.mean(axis=0).tolist(), "std": frames.std(axis=0).tolist()}
+    metadata = Metadata.parse(
+        {"labels": list("0123456789"), "features": {}, "normalisation": spread}
+    )
+    content = with_metadata((shared / "models/convsep48_int8.tflite").read_bytes(), metadata)
+    found = agreement(parse_graph(content, "convsep"), clips)
+    assert found["windows"] >= 390
+    assert min(found["same_label"], found["same_label_as_unrounded"]) >= 0.99
+    assert found["largest_feature_difference"] <= 1

@@ -103,3 +103,10 @@ def test_the_compiled_runtime_equals_tflite_micro(small_model):
     compiled, micro = (load_runtime(graph, kind).logits(inputs) for kind in ("compiled", "tflm"))
     assert len(np.unique(micro)) > 12
     np.testing.assert_array_equal(compiled, micro)
+
+
+def test_the_manuals_c_builds(cli, run, small_model, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/deploying.md").read_text(encoding="utf-8")
+    (tmp_path / "manual.c").write_text(page.split("```c\n")[1].split("```")[0])
+    cli("compile", small_model(), "-o", tmp_path)
+    run("gcc", "-std=c99", *STRICT, "-fsyntax-only", tmp_path / "manual.c")

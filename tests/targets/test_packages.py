@@ -1,5 +1,7 @@
 import re
+import subprocess
 import zipfile
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -58,34 +60,44 @@ target_link_libraries(example net::net)
     assert "the logits differ" in run(build / "example", fails=True)
 
 
-def unpack_arduino(model, folder):
+def sketch_builder(model, folder, sketch):
+    """The command with which Arduino's builder makes `folder`/build/sketch.elf for a mock board."""
     tinyasc.compile(model, folder, package="arduino")
-    zipfile.ZipFile(folder / "net.zip").extractall(folder)
-    options = ["-I", MOCKS, "-I", folder / "net/src", "-include", "Arduino.h", *STRICT.split()]
-    return ["g++", *options, f'-DRECORDING="{folder}/sound.raw"', "-o", folder / "sketch", "-xc++"]
+    zipfile.ZipFile(folder / "net.zip").extractall(folder / "libraries")
+    (folder / "build").mkdir()
+    return [
+        "arduino-builder",
+        *("-hardware", "/usr/share/arduino-builder", "-hardware", MOCKS / "boards"),
+        *("-tools", "/usr/share/arduino-builder", "-fqbn", "mock:host:pc"),
+        *("-libraries", folder / "libraries", "-build-path", folder / "build"),
+        folder / f"libraries/net/examples/{sketch}/{sketch}.ino",
+    ]
 
 
-def test_arduino_sketches_run_on_a_mock_core(run, shared, small_model, tmp_path):
-    model, library = small_model(), tmp_path / "net"
-    build = unpack_arduino(model, tmp_path)
-    assert "name=net\n" in (library / "library.properties").read_text()
-    run("gcc", "-Os", *STRICT.split(), "-r", *library.glob("src/*.c"), "-o", tmp_path / "net.o")
-    run(*build, library / "examples/SelfTest/SelfTest.ino", "-xnone", tmp_path / "net.o")
-    assert run(tmp_path / "sketch") == "self-test: passed\n"
+def test_the_arduino_self_test_passes(run, small_model, tmp_path):
+    run(*sketch_builder(small_model(), tmp_path, "SelfTest"))
+    assert run(tmp_path / "build/sketch.elf") == "self-test: passed\n"
 
-    sound = soundfile.read(shared / "audio-cases/sr16k.wav", dtype="int16")[0]
-    np.concatenate([sound, np.zeros(20_000, np.int16)]).tofile(tmp_path / "sound.raw")
-    run(*build, library / "examples/Microphone/Microphone.ino", "-xnone", tmp_path / "net.o")
-    lines = run(tmp_path / "sketch").splitlines()
-    assert lines[0].startswith(('say "', "(unsure)"))
-    assert lines[-1] == "(silence)"
+
+def test_the_microphone_sketch_smooths_as_predict_does(run, small_model, tmp_path):
+    model = small_model()
+    run(*sketch_builder(model, tmp_path, "Microphone"))
+    noise = np.random.default_rng(0).normal(0, 2000, 30_000)
+    pcm = np.concatenate([noise, np.zeros(20_000)]).astype(np.int16)
+    lines = subprocess.check_output(tmp_path / "build/sketch.elf", input=pcm.tobytes()).decode()
+    soundfile.write(tmp_path / "sound.wav", pcm, 16000)
+    python = tinyasc.predict(tmp_path / "sound.wav", model=model, runtime="compiled", timeline=True)
+    printed = (re.sub(r" [\d.]+  $", "", line) for line in lines.splitlines())
+    names = {"unsure": "(unsure)", "silent": "(silence)"}
+    segments = [part["label"] or names[part["status"]] for part in python["results"][0]["segments"]]
+    assert [label for label, _ in groupby(printed)] == segments
+    assert segments[1:] and segments[-1] == "(silence)"
 
 
 def test_the_microphone_sketch_refuses_another_rate(run, small_model, tmp_path, caplog):
-    build = unpack_arduino(small_model({"sample_rate": 22050}), tmp_path)
+    command = sketch_builder(small_model({"sample_rate": 22050}), tmp_path, "Microphone")
     assert "--sample-rate 16000" in caplog.text
-    sketch = tmp_path / "net/examples/Microphone/Microphone.ino"
-    assert "needs audio at 22050 Hz" in run(*build, "-fsyntax-only", sketch, fails=True)
+    assert "needs audio at 22050 Hz" in run(*command, fails=True)
 
 
 def test_the_tflm_example_runs_on_a_mock_interpreter(run, small_model, tmp_path):

@@ -17,7 +17,7 @@ def compile(
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write into.")],
     name: Annotated[str, typer.Option(help="Starts the names of files and symbols.")] = "net",
     target: Annotated[
-        str, typer.Option(help="cortex-m4 (also M7 and M33), or portable for any processor.")
+        str, typer.Option(help="cortex-m4, cortex-m7, cortex-m33 or portable.")
     ] = "cortex-m4",
     optimize: Annotated[str, typer.Option(help="speed, or size for less flash.")] = "speed",
     package: Annotated[

@@ -17,8 +17,6 @@ ARDUINO_RATE = 16000
 _PROJECT = ("CMakeLists.txt", "README.md", "zephyr/module.yml", "example/main.c")
 _BOARD = ("qemu/toolchain.cmake", "qemu/mps2-an386.ld", "qemu/startup.c")
 _MICROPHONE = ("example/microphone.h", "example/microphone.c", "qemu/microphone.c")
-# Arduino builds for size, and a library cannot pass options to the compiler.
-_FOR_SPEED = '#if defined(__GNUC__) && !defined(__clang__)\n#pragma GCC optimize("O2")\n#endif\n'
 
 
 def cmake_package(library: Library, recording: np.ndarray | None) -> dict[str, str]:
@@ -52,9 +50,9 @@ def arduino_package(library: Library) -> bytes:
     sketches = ("SelfTest", "Microphone") if library.audio else ("SelfTest",)
     paths = ["library.properties", *(f"examples/{sketch}/{sketch}.ino" for sketch in sketches)]
     files = {path: _render(library, f"arduino/{path}") for path in paths}
-    for path, text in (library.files | selftest_files(library)).items():
-        for_speed = path.endswith(".c") and library.network.optimize == "speed"
-        files[f"src/{path}"] = _FOR_SPEED + text if for_speed else text
+    files |= {
+        f"src/{path}": text for path, text in (library.files | selftest_files(library)).items()
+    }
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for path, text in files.items():

@@ -85,7 +85,7 @@ def _build(command: Sequence[str], files: Mapping[str, str], last: Sequence[str]
             (folder / name).write_text(text, encoding="utf-8")
         caches = {
             "ZIG_LOCAL_CACHE_DIR": str(folder / "zig"),
-            "ZIG_GLOBAL_CACHE_DIR": str(folder / "zig"),
+            "ZIG_GLOBAL_CACHE_DIR": str(cache_folder().absolute() / "zig"),  # its own libraries
         }
         sources = [name for name in files if name.endswith(".c")]
         done = subprocess.run(

@@ -1,11 +1,13 @@
-// Arduino's PDM library, playing raw PCM from the file RECORDING.
+// Arduino's PDM library, playing raw PCM from standard input.
+#pragma once
+#include <Arduino.h>
+
 #include <cstring>
 
-static struct PDMClass {
+struct PDMClass {
   char buffer[1024];
   size_t held, taken;
   void (*callback)();
-  FILE *file;
 
   void onReceive(void (*function)()) { callback = function; }
   int begin(int channels, int rate);
@@ -15,12 +17,12 @@ static struct PDMClass {
     taken += size;
     return size;
   }
-} PDM;
+};
+inline PDMClass PDM;
 
-int PDMClass::begin(int channels, int rate) {
-  file = std::fopen(RECORDING, "rb");
+inline int PDMClass::begin(int channels, int rate) {
   interrupt = [] {
-    PDM.taken = 0, PDM.held = std::fread(PDM.buffer, 1, sizeof PDM.buffer, PDM.file);
+    PDM.taken = 0, PDM.held = std::fread(PDM.buffer, 1, sizeof PDM.buffer, stdin);
     PDM.callback();
     return PDM.held > 0;
   };

@@ -1,20 +1,17 @@
 // The little of the Arduino core that the sketches use, on standard output.
+#pragma once
 #include <cstdio>
 
-static struct {
+struct Port {
   void begin(long) {}
   explicit operator bool() { return true; }
   void print(const char *text) { std::printf("%s", text); }
   void print(double value) { std::printf("%.2f", value); }
   void println(const char *text = "") { std::puts(text); }
-} Serial;
+};
+inline Port Serial;
+
+inline bool (*interrupt)();  // runs between loops, until it returns false
 
 void setup();
 void loop();
-bool (*interrupt)();
-
-int main() {
-  setup();
-  do loop();
-  while (interrupt && interrupt());
-}

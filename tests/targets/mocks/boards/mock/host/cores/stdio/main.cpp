@@ -1,0 +1,7 @@
+#include "Arduino.h"
+
+int main() {
+  setup();
+  do loop();
+  while (interrupt && interrupt());
+}
