@@ -1,0 +1,49 @@
+"""A whole C library: the network, and the front end where the file has feature settings."""
+
+from dataclasses import dataclass
+
+from tinyasc.compiler.frontend.generating import front_end_header, front_end_sources
+from tinyasc.compiler.network import Network, compile_network
+from tinyasc.graph.ir import Graph
+from tinyasc.graph.metadata import find_metadata
+from tinyasc.settings.metadata import Metadata
+
+
+@dataclass(frozen=True)
+class Library:
+    """`front_end` maps file names to text. It has only labels for a model trained on arrays, and
+    nothing for a file without metadata."""
+
+    graph: Graph
+    metadata: Metadata | None
+    network: Network
+    front_end: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        return self.network.name
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {**self.network.files, **self.front_end}
+
+    @property
+    def audio(self) -> Metadata | None:
+        """The metadata, if the library takes audio."""
+        metadata = self.metadata
+        return metadata if metadata and metadata.features.source == "audio" else None
+
+
+def compile_library(
+    graph: Graph, *, name: str = "net", target: str = "cortex-m4", optimize: str = "speed"
+) -> Library:
+    metadata = find_metadata(graph)
+    extra = front_end_header(metadata, name=name) if metadata else ""
+    network = compile_network(
+        graph, name=name, target=target, optimize=optimize, header_extra=extra
+    )
+    if metadata is None:
+        return Library(graph, None, network, {})
+    edge = network.input
+    sources = front_end_sources(metadata, name=name, scale=edge.scale, zero_point=edge.zero_point)
+    return Library(graph, metadata, network, sources)
