@@ -25,7 +25,7 @@ def _whole_clips(settings: TrainSettings, manifest: Manifest) -> dict[str, Any]:
     rates, seconds = [], []
     for clip in probed.itertuples():
         end = min(clip.end, clip.start + _LONGEST_WHOLE_CLIP_SECONDS)
-        recording = Recording(clip.path, 8000, clip.start, end)
+        recording = Recording(clip.path, 8000, start=clip.start, end=end)
         for _ in recording:
             pass
         rates.append(recording.native_rate)

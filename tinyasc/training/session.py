@@ -30,7 +30,7 @@ _COLUMNS = ("phase", "learning_rate", "loss", "accuracy", "validation_loss", "va
 
 
 def train_prepared(prepared: Prepared, out: Path | None) -> dict[str, Any]:
-    record, started = prepared.record, time.monotonic()
+    record, started = prepared.record, time.process_time()
     settings, features = record.settings, record.metadata.features
     teachers = open_teachers(settings.teacher, prepared.manifest, prepared.split.test)
     microphones = microphone_gains(settings.microphones, features)
@@ -47,9 +47,8 @@ def train_prepared(prepared: Prepared, out: Path | None) -> dict[str, Any]:
         trained = Training(prepared, augmentation, teachers, folder, _epoch_reporter(folder)).run()
         _write_history(folder, trained.history)
         runs.write_arrays(folder / runs.WEIGHTS, trained.weights)
-        result = (
-            _result(prepared, trained) | cost | {"seconds": round(time.monotonic() - started, 1)}
-        )
+        result = _result(prepared, trained) | cost
+        result["cpu_seconds"] = round(time.process_time() - started, 1)
         runs.write_json(folder / runs.RESULT, result)
         for leftover in (*folder.glob("checkpoint-*.npz"), *folder.glob(".partial-*")):
             leftover.unlink()
