@@ -93,6 +93,11 @@ def test_a_bad_file_is_refused_before_anything_is_written(arrays, sweep_file, te
     assert not Path("runs").exists()
 
 
+def test_an_empty_file_is_not_a_sweep_of_the_defaults(sweep_file):
+    with pytest.raises(InputError, match="it sets nothing"):
+        sweep(sweep_file(""))
+
+
 def test_an_unknown_name_lists_the_papers_sweeps(cli):
     outcome = cli("sweep", "table9")
     assert outcome.status == 2

@@ -10,6 +10,7 @@ from tinyasc.cli.options import SchedulerOption, option
 from tinyasc.cli.output import JsonOption, print_json, print_table
 from tinyasc.cli.sweep import require_no_failure
 from tinyasc.cli.train import ConfigOption, with_train_options
+from tinyasc.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -41,7 +42,7 @@ def cross_validate(
 
 
 def _print_result(result: dict[str, Any]) -> None:
-    from tinyasc.sweeps.tables import METRIC_NAMES, printable, score_text
+    from tinyasc.sweeps.tables import METRIC_NAMES, score_text
 
     folds = result["folds"]
     pooled = result["mean"] | {f"{key}_sd": value for key, value in result["sd"].items()}

@@ -76,6 +76,8 @@ def as_grid(options: Mapping[str, Any], folder: Path) -> Grid:
 
 
 def _parse(content: dict[str, Any], path: Path) -> Sweep:
+    if not content:
+        raise InputError("it sets nothing")
     top = _named(content, extra=(*Heading.model_fields, *LIMIT_NAMES, "grid", "limits"))
     heading = Heading.parse(_take(top, *Heading.model_fields))
     if heading.classes and not heading.costs_only:

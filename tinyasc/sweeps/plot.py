@@ -11,7 +11,8 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFo
 
 from tinyasc.files import replacing
 from tinyasc.sweeps.summary import Row, by_data, cost_axis
-from tinyasc.sweeps.tables import METRIC_NAMES, printable
+from tinyasc.sweeps.tables import METRIC_NAMES
+from tinyasc.text import printable
 
 _FRONT, _OTHER, _BEST = "#2563a8", "#8a8f98", "#d9730d"
 _AXIS_TITLES = {

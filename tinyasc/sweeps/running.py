@@ -18,7 +18,8 @@ from tinyasc.sweeps.jobs import Network, Trial
 from tinyasc.sweeps.planning import costing_of, network_of, trials_of
 from tinyasc.sweeps.points import Point, expand
 from tinyasc.sweeps.summary import Outcome
-from tinyasc.sweeps.tables import MARKDOWN, POINTS_CSV, ROWS_CSV, printable, write_tables
+from tinyasc.sweeps.tables import MARKDOWN, POINTS_CSV, ROWS_CSV, write_tables
+from tinyasc.text import printable
 
 PLOT = "pareto.png"
 

@@ -10,6 +10,7 @@ from tinyasc.runs import write_table
 from tinyasc.sweeps.points import REPEATS
 from tinyasc.sweeps.published import FIGURES
 from tinyasc.sweeps.summary import DONE, MEASURES, Row
+from tinyasc.text import printable
 
 ROWS_CSV, POINTS_CSV, MARKDOWN = "results.csv", "points.csv", "results.md"
 METRIC_NAMES = {
@@ -106,11 +107,6 @@ def score_text(row: Row, key: str) -> str:
     if key.endswith("accuracy"):
         return f"{mean:.1%}" + ("" if spread is None else f" ± {100 * spread:.1f}")
     return f"{mean:.3f}" + ("" if spread is None else f" ± {spread:.3f}")
-
-
-def printable(text: object) -> str:
-    """On one line, and with nothing that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 def _shown(result: Mapping[str, Any]) -> dict[str, str]:
