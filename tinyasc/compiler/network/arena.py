@@ -20,7 +20,7 @@ class Ring:
     """Row y, from `-above` on, is in slot `(y + above) % slots`.
 
     A slot has `pitch` bytes: `lead` before column 0, of which the last `left` are padding, then
-    the row, then `right` bytes of padding.
+    the row, then `right` bytes of padding, over which its writer may spill `overhang` bytes first.
     """
 
     activation: Activation
@@ -28,6 +28,7 @@ class Ring:
     above: int
     left: int
     right: int
+    overhang: int
     offset: int = 0
 
     @property
@@ -36,9 +37,8 @@ class Ring:
 
     @property
     def pitch(self) -> int:
-        # Kernels work on groups of channels, and a last, partial group reaches past its pixel.
-        overhang = WORD - 1 if self.activation.channels % WORD else 0
-        return self.lead + round_up(self.activation.row_bytes + self.right + overhang, WORD)
+        after = max(self.right, self.overhang)
+        return self.lead + round_up(self.activation.row_bytes + after, WORD)
 
     @property
     def size(self) -> int:
@@ -87,7 +87,7 @@ def plan_memory(layers: Sequence[Layer]) -> Plan:
 def _plan(layers: Sequence[Layer], steps: Sequence[list[Step]], cuts: set[int]) -> Plan:
     calls = schedule(layers, steps, cuts)
     uses = _row_uses(layers, calls)
-    rings = {x.output: _ring(x.output, layers, uses[x.output]) for x in layers[:-1]}
+    rings = {x.output: _ring(x, layers, uses[x.output]) for x in layers[:-1]}
     blocks = [_Block(x, ring.size, reduce(or_, uses[x].values())) for x, ring in rings.items()]
     blocks += _work_blocks(layers, calls)
     by_size = sorted(blocks, key=lambda block: -block.size)
@@ -118,8 +118,8 @@ def _row_uses(layers: Sequence[Layer], calls: list[Call]) -> dict[Activation, di
     return uses
 
 
-def _ring(activation: Activation, layers: Sequence[Layer], uses: dict[int, int]) -> Ring:
-    rows = sorted(uses)
+def _ring(writer: Layer, layers: Sequence[Layer], uses: dict[int, int]) -> Ring:
+    activation, rows = writer.output, sorted(uses)
     later = list(accumulate((uses[row] for row in reversed(rows)), or_))[::-1]
     slots, farthest = 1, 0
     for position, row in enumerate(rows):
@@ -129,11 +129,9 @@ def _ring(activation: Activation, layers: Sequence[Layer], uses: dict[int, int])
             farthest += 1
         slots = max(slots, rows[farthest] - row + 1)
     columns = [layer.columns(activation) for layer in layers if activation in layer.inputs]
-    left = max(0, *(-span.start for span in columns))
-    right = max(0, *(span.stop - activation.width for span in columns))
-    return Ring(
-        activation, slots, -rows[0], left * activation.channels, right * activation.channels
-    )
+    left = max(0, *(-span.start for span in columns)) * activation.channels
+    right = max(0, *(span.stop - activation.width for span in columns)) * activation.channels
+    return Ring(activation, slots, -rows[0], left, right, writer.overhang)
 
 
 def _work_blocks(layers: Sequence[Layer], calls: list[Call]) -> list[_Block]:

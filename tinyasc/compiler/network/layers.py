@@ -60,11 +60,14 @@ class Kernel(Protocol):
     """A way to run a convolution with the DSP instructions."""
 
     template: ClassVar[str]
-    helpers: ClassVar[tuple[str, ...]]  # suffixes of the C functions that its template adds
 
     @property
     def tile(self) -> Pair:
         """The rows and columns of output that are computed together."""
+
+    @property
+    def overhang(self) -> int:
+        """Bytes of rubbish that it may write past the end of a row."""
 
     @property
     def scratch_bytes(self) -> int: ...
@@ -101,6 +104,10 @@ class Layer:
     def columns(self, source: Activation) -> range:
         """The columns of an input that are read, padding included."""
         return range(min(source.width, self.output.width) if self.croppable else source.width)
+
+    @property
+    def overhang(self) -> int:
+        return 0
 
     @property
     def scratch_bytes(self) -> int:
@@ -155,6 +162,10 @@ class Convolution(Layer):
     @property
     def tile(self) -> Pair:
         return self.kernel.tile if self.kernel else (1, 1)
+
+    @property
+    def overhang(self) -> int:
+        return self.kernel.overhang if self.kernel else 0
 
     @property
     def matrix(self) -> np.ndarray:
@@ -243,6 +254,10 @@ class SumPool(Pool):
     template = "sum_pool"
 
     scaling: Pair | None = None
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 0 if self.down.size > 1 else 4 * self.output.channels
 
     @property
     def state_bytes(self) -> int:

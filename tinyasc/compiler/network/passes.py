@@ -22,7 +22,8 @@ def fuse_tables(layers: list[Layer]) -> list[Layer]:
     lookups = {
         x.inputs[0]: x for x in layers if isinstance(x, Lookup) and readers[x.inputs[0]] == 1
     }
-    fused, absorbed = [], set()
+    fused: list[Layer] = []
+    absorbed = set()
     for layer in layers:
         if isinstance(layer, Convolution) and (lookup := lookups.get(layer.output)):
             operators = layer.operators + lookup.operators

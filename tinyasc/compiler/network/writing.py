@@ -37,7 +37,6 @@ def write_files(
         title=title,
         padded=padded,
         hexadecimal=_hexadecimal,
-        combination=_combination,
     )
     return {f"{name}.h": header, f"{name}.c": source}
 
@@ -55,39 +54,9 @@ def title(layer: Layer) -> str:
 def function_names(layer: Layer, own: str) -> list[str]:
     if not isinstance(layer, Convolution) or layer.kernel is None:
         return [own]
-    return [own, *(f"{own}_{x}" for x in (*layer.kernel.functions, *layer.kernel.helpers))]
+    return [own, *(f"{own}_{x}" for x in layer.kernel.functions)]
 
 
 def _hexadecimal(words: np.ndarray) -> str:
     text = ", ".join(f"{word:#010x}" for word in words.ravel().tolist())
     return textwrap.fill(text, 100, initial_indent="    ", subsequent_indent="    ")
-
-
-def _combination(factors: Sequence[int], pattern: str) -> str:
-    """The C sum of `pattern.format(i)` times `factors[i]`, with equal factors taken out.
-
-    Even and odd terms are summed apart, so that rows of opposite points share both sums.
-    """
-    sums = []
-    for parity in (0, 1):
-        terms: dict[int, list[tuple[bool, str]]] = {}
-        for i in range(parity, len(factors), 2):
-            if factors[i]:
-                terms.setdefault(abs(int(factors[i])), []).append(
-                    (factors[i] < 0, pattern.format(i))
-                )
-        scaled = []
-        for factor, signed in terms.items():
-            negative, text = _signed_sum(signed)
-            scaled.append((negative, text if factor == 1 else f"{factor} * {text}"))
-        if scaled:
-            sums.append(_signed_sum(scaled))
-    negative, text = _signed_sum(sums)
-    return f"0 - {text}" if negative else text
-
-
-def _signed_sum(terms: list[tuple[bool, str]]) -> tuple[bool, str]:
-    """Whether the first term is negative, and the sum with that sign taken out."""
-    (negative, first), *rest = terms
-    tail = "".join(f" {'+' if sign == negative else '-'} {text}" for sign, text in rest)
-    return negative, f"({first}{tail})" if rest else first

@@ -9,18 +9,19 @@ from tinyasc.compiler.network.dsp.direct import GROUP, Direct
 from tinyasc.compiler.network.dsp.finishing import plan_finish
 from tinyasc.compiler.network.dsp.pairs import Pairs
 from tinyasc.compiler.network.dsp.triples import Triples
-from tinyasc.compiler.network.dsp.winograd import IDENTITY, POINTS, Winograd, toom_cook
+from tinyasc.compiler.network.dsp.toomcook import IDENTITY, POINTS, toom_cook
+from tinyasc.compiler.network.dsp.winograd import Winograd
 from tinyasc.compiler.network.layers import Convolution, Depthwise, Kernel, Layer
 
 LEAST_UNROLL = 8
-LEAST_GAIN = 8  # cycles that a further byte of flash must save
-BUSY_LAYER_MACS = 100_000  # below this, a longer loop costs more flash than it is worth
+LEAST_GAIN = 5  # cycles that a further byte of flash must save
+BUSY_LAYER_MACS = 16_000  # below this, a longer loop costs more flash than it is worth
 
 
 def choose_kernels(layers: list[Layer], *, unroll: int, extra_flash: int) -> list[Layer]:
     """`extra_flash` is how many bytes the weights may grow by, in all."""
     chosen: dict[Layer, Kernel] = {}
-    upgrades: list[tuple[float, int, Layer, Kernel]] = []
+    upgrades: list[tuple[float, int, Layer, Triples | Winograd]] = []
     for layer in layers:
         if isinstance(layer, Depthwise):
             finish = plan_finish(layer, group=1)
@@ -51,7 +52,7 @@ def _alternatives(plain: Direct) -> Iterator[Triples | Winograd]:
     layer, down, across = plain.layer, plain.layer.down, plain.layer.across
     candidates: list[Triples | Winograd] = [Triples(layer, plain.finish, plain.unroll)]
     is_dense = (down.stride, down.dilation, across.stride, across.dilation) == (1, 1, 1, 1)
-    if is_dense and 2 <= down.size < len(POINTS) and (finish := plan_finish(layer, group=2)):
+    if is_dense and 3 <= down.size < len(POINTS) and (finish := plan_finish(layer, group=2)):
         candidates += [
             Winograd(layer, finish, plain.unroll, toom_cook(down.size), transform)
             for transform in ([IDENTITY, toom_cook(3)] if across.size == 3 else [IDENTITY])

@@ -28,7 +28,7 @@ LOADS = 4  # registers for the columns that are loaded together
 @dataclass(frozen=True, eq=False)
 class Columns:
     template: ClassVar[str] = "columns"
-    helpers: ClassVar[tuple[str, ...]] = ()
+    overhang: ClassVar[int] = 0
     tile: ClassVar[tuple[int, int]] = (1, 1)
     scratch_bytes: ClassVar[int] = 0
 
@@ -71,7 +71,7 @@ class Columns:
     def _function(self, pixels: int) -> list[str]:
         """Its input is an array with a pointer to the last channel in each row of the window."""
         rows = [f"row{i}" for i in range(self.layer.down.size)]
-        loop = ChannelLoop(self.finish, self.layer.output.channels, 1, *rows)
+        loop = ChannelLoop(self.finish, self.layer.output.channels, 1)
         code, free, sums = loop.code, SPARE[:-pixels], SPARE[-pixels:]
         for i, row in enumerate(rows):
             code("ldr", "r2", f"[r0, #{4 * i}]")

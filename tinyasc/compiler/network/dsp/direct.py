@@ -19,7 +19,6 @@ class Direct(ABC):
     """`unroll` is the most steps of a dot product that are written out in a row."""
 
     template: ClassVar[str] = "direct"
-    helpers: ClassVar[tuple[str, ...]] = ()
     packing: ClassVar[str]
     tile: ClassVar[tuple[int, int]] = (1, 1)
     block: ClassVar[int]  # pixels
@@ -47,6 +46,10 @@ class Direct(ABC):
     @abstractmethod
     def write(self, loop: ChannelLoop, inputs: Cursor, unrolling: Unrolling, pixels: int) -> None:
         """Write the code for one group of channels."""
+
+    @property
+    def overhang(self) -> int:
+        return -self.layer.output.channels % GROUP
 
     @property
     def fits_block(self) -> bool:
@@ -82,7 +85,7 @@ class Direct(ABC):
     def _function(self, pixels: int) -> list[str]:
         is_remainder = pixels < max(self.blocks)
         unrolling = Unrolling(self.steps, max(self.unroll // 2, 4) if is_remainder else self.unroll)
-        loop = ChannelLoop(self.finish, self.layer.output.channels, GROUP, "input", "stop")
+        loop = ChannelLoop(self.finish, self.layer.output.channels, GROUP)
         code = loop.code
         code.save("r0", "input")
         if unrolling.turns:

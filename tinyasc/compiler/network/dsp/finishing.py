@@ -7,6 +7,7 @@ from zero, and adds the zero point. SSAT clamps. The long form shifts instead, i
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -14,17 +15,32 @@ from tinyasc.compiler.network.dsp.thumb import Cursor, Function, batches, padded
 from tinyasc.compiler.network.fixedpoint import INT8_VALUES, multiply, shift_right
 from tinyasc.compiler.network.layers import Convolution
 
-SLOTS = "out", "last", "table"
+FIRST_ROUNDING = "smmlar {y}, {x}, {multiplier}, {x}"
+SHORT_FORM = FIRST_ROUNDING, "smmlar {y}, {x}, {second}, {offset}", "ssat {y}, #8, {x}"
+LONG_FORM = (
+    FIRST_ROUNDING,
+    "add {y}, {x}, {x}, asr #31",
+    "asr {y}, {x}, {second}",
+    "add {y}, {x}, {offset}",
+    "ssat {y}, #8, {x}, asr #1",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Finish:
-    """`constants` is (channels, 2). `table` includes any clamp that is narrower than int8."""
+    """Each of `instructions` makes y from x, a channel's two `constants` and `offset`.
 
-    is_short: bool
+    `table` includes any clamp that is narrower than int8.
+    """
+
+    instructions: tuple[str, ...]
     constants: np.ndarray
-    zero_point: int
+    offset: int
     table: np.ndarray | None
+
+    @property
+    def table_stride(self) -> int:
+        return 256 if self.table is not None and len(self.table) > 1 else 0
 
 
 def plan_finish(layer: Convolution, *, group: int) -> Finish | None:
@@ -42,7 +58,9 @@ def plan_finish(layer: Convolution, *, group: int) -> Finish | None:
     if table is not None and len(table) > 1:
         table = padded(table, group)
     constants = padded(np.stack([doubled, second], 1), group)
-    return Finish(factors is not None, constants, layer.zero_point, table)
+    if factors is None:
+        return Finish(LONG_FORM, constants, 2 * layer.zero_point + 1, table)
+    return Finish(SHORT_FORM, constants, layer.zero_point, table)
 
 
 def _short_factors(layer: Convolution, bits: np.ndarray) -> np.ndarray | None:
@@ -71,21 +89,17 @@ class ChannelLoop:
     channels of the next pixel that are written later.
     """
 
-    def __init__(self, finish: Finish, channels: int, group: int, *slots: str) -> None:
+    def __init__(self, finish: Finish, channels: int, group: int) -> None:
         self.finish, self.channels, self.group = finish, channels, group
-        self.code = code = Function(*SLOTS, *slots)
+        self.code = code = Function()
         self.constants = Cursor(code, "r1")
         top = (channels - 1) // group * group
         code.save("r2", "last")
         code.add("r2", "r2", top)
         code.save("r2", "out")
         if finish.table is not None:
-            code.add("r3", "r3", 128 + top * self._table_stride)
+            code.add("r3", "r3", 128 + top * self.finish.table_stride)
             code.save("r3", "table")
-
-    @property
-    def _table_stride(self) -> int:
-        return 256 if self.finish.table is not None and len(self.finish.table) > 1 else 0
 
     def store(self, sums: Sequence[Sequence[str]], free: Sequence[str], *, first: int = 0) -> None:
         """Finish `sums[channel][pixel]`, from the group's channel `first` on, with three `free`.
@@ -118,24 +132,17 @@ class ChannelLoop:
             code("bne", "1b")
 
     def _rescale(self, sums: Sequence[Sequence[str]], free: Sequence[str]) -> None:
-        code, (offset, *held), zero_point = self.code, free, self.finish.zero_point
-        code("mov", offset, zero_point if self.finish.is_short else 2 * zero_point + 1)
+        offset, *held = free
+        self.code("mov", offset, self.finish.offset)
         for channels in batches(sums, len(held) // 2):
             self.constants.read(*held[: 2 * len(channels)])
             for registers, (multiplier, second) in zip(channels, batches(held, 2), strict=False):
-                for x in registers:
-                    code("smmlar", x, x, multiplier, x)
-                    if self.finish.is_short:
-                        code("smmlar", x, x, second, offset)
-                        code("ssat", x, 8, x)
-                    else:
-                        code("add", x, x, x, "asr #31")
-                        code("asr", x, x, second)
-                        code("add", x, x, offset)
-                        code("ssat", x, 8, x, "asr #1")
+                names = {"multiplier": multiplier, "second": second, "offset": offset}
+                for x, text in product(registers, self.finish.instructions):
+                    self.code(text.format(x=x, y=x, **names))
 
     def _look_up(self, sums: Sequence[Sequence[str]], table: str, *, closes: bool) -> None:
-        stride = self._table_stride
+        stride = self.finish.table_stride
         for channel, registers in enumerate(sums, 1):
             for register in registers:
                 self.code("ldrb", register, f"[{table}, {register}]")

@@ -5,6 +5,7 @@ the word as it is, and once more after SXTB16 has left the even channel. The dif
 sums is 256 times the odd channel's.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from tinyasc.compiler.network.dsp.thumb import (
     batches,
     halves,
     padded,
+    widened,
 )
 
 
@@ -40,7 +42,7 @@ class Pairs(Direct):
 
     @property
     def gathers_words(self) -> bool:
-        """SXTB16 widens four channels at a time, and leaves them in the order 0, 2, 1, 3."""
+        """Whether SXTB16 can widen four channels at a time."""
         return self.layer.inputs[0].channels % 4 == 0
 
     @cached_property
@@ -58,7 +60,7 @@ class Pairs(Direct):
     def packed(self) -> list[np.ndarray]:
         matrix, bias = padded(self.layer.matrix, GROUP, 2), padded(self.layer.bias, GROUP)
         if self.gathers_words:
-            matrix = matrix.reshape(len(matrix), -1, 4)[:, :, [0, 2, 1, 3]].reshape(matrix.shape)
+            matrix = widened(matrix)
         even, odd = matrix[::2], matrix[1::2]
         both = 256 * odd + (even if self.is_mixed else even & 0xFF)
         weights = halves(both[:, ::2], both[:, 1::2]).reshape(-1, 2, self.steps).swapaxes(1, 2)
@@ -117,12 +119,14 @@ class Pairs(Direct):
                     _multiply(inputs, odds, values, high, start)
                     _multiply(inputs, evens, values, word, start)
 
-    def _read_inputs(self, inputs: Cursor, registers: tuple) -> None:
+    def _read_inputs(self, inputs: Cursor, registers: Sequence[str]) -> None:
         for pixel, register in enumerate(registers):
             inputs.peek(register, 4 * self.steps * pixel)
         inputs.offset += 4
 
 
-def _multiply(inputs: Cursor, sums: tuple, values: tuple, word: str, start: str | None) -> None:
+def _multiply(
+    inputs: Cursor, sums: Sequence[str], values: Sequence[str], word: str, start: str | None
+) -> None:
     for total, value in zip(sums, values, strict=True):
         inputs.code("smlad", total, value, word, start or total)

@@ -13,16 +13,15 @@ SPARE = (*(f"r{n}" for n in range(2, 13)), "lr")  # r0 walks the input and r1 th
 
 
 class Function:
-    """Called as f(r0, r1, r2, r3), with a word of stack for each name in `slots`."""
+    """Called as f(r0, r1, r2, r3). It has a word of stack for each slot that is named."""
 
-    def __init__(self, *slots: str) -> None:
-        self.slots = slots
-        self.frame = 4 * (len(slots) | 1)  # with nine saved registers, a multiple of 8 bytes
-        self.lines = ["push {r4-r11, lr}", f"sub sp, #{self.frame}"]
+    def __init__(self) -> None:
+        self._slots: dict[str, int] = {}
+        self._lines: list[str] = []
 
     def __call__(self, mnemonic: str, *operands: str | int) -> None:
         listed = ", ".join(x if isinstance(x, str) else f"#{x}" for x in operands)
-        self.lines.append(f"{mnemonic} {listed}".rstrip())
+        self._lines.append(f"{mnemonic} {listed}".rstrip())
 
     def add(self, result: str, source: str, amount: int) -> None:
         mnemonic, rest = "sub" if amount < 0 else "add", abs(amount)
@@ -33,14 +32,19 @@ class Function:
                 self(mnemonic, result, source, part)
                 source = result
 
+    def slot(self, name: str) -> str:
+        return f"[sp, #{4 * self._slots.setdefault(name, len(self._slots))}]"
+
     def save(self, register: str, slot: str) -> None:
-        self("str", register, f"[sp, #{4 * self.slots.index(slot)}]")
+        self("str", register, self.slot(slot))
 
     def restore(self, register: str, slot: str) -> None:
-        self("ldr", register, f"[sp, #{4 * self.slots.index(slot)}]")
+        self("ldr", register, self.slot(slot))
 
     def end(self) -> list[str]:
-        return [*self.lines, f"add sp, #{self.frame}", "pop {r4-r11, pc}"]
+        frame = 4 * (len(self._slots) | 1)  # with nine saved registers, a multiple of 8 bytes
+        entry = ["push {r4-r11, lr}", f"sub sp, #{frame}"]
+        return [*entry, *self._lines, f"add sp, #{frame}", "pop {r4-r11, pc}"]
 
 
 @dataclass
@@ -86,7 +90,7 @@ class Unrolling:
     def write(
         self, inputs: Cursor, constants: Cursor, emit: Callable[[int, bool], None], free: str
     ) -> None:
-        """`emit(count, is_first)` writes steps. The slot "stop" is where the input register ends."""
+        """`emit(count, is_first)` writes steps. Slot "stop" has the input's last address."""
         code = inputs.code
         emit(self.head, True)
         if not self.turns:
@@ -108,6 +112,11 @@ def batches(items: Sequence, size: int) -> list[Sequence]:
 def halves(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Words of two int16."""
     return (low & 0xFFFF) + (high << 16)
+
+
+def widened(weights: np.ndarray) -> np.ndarray:
+    """As int64, with each four of the last axis in the order that SXTB16 leaves: 0, 2, 1, 3."""
+    return weights.reshape(-1, 4)[:, [0, 2, 1, 3]].reshape(weights.shape).astype(np.int64)
 
 
 def padded(array: np.ndarray, *units: int) -> np.ndarray:

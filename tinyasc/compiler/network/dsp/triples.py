@@ -8,6 +8,7 @@ With B = 2**21, pixels p, q, r and the weights m, n of two channels,
 so two 64-bit sums hold all six dot products, as long as each of those fits 21 bits.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -97,7 +98,7 @@ class Triples(Direct):
             spent = [x for earlier in pairs[:pair] for word in earlier for x in word]
             loop.store(self._separate(code, sums, free), ["r0", *free[2:], *spent], first=2 * pair)
 
-    def _separate(self, code: Function, sums: list, free: tuple) -> list[list[str]]:
+    def _separate(self, code: Function, sums: Sequence, free: Sequence[str]) -> list[list[str]]:
         """The registers of the six dot products, by channel and pixel."""
         ((pm, qn), (qm, rn)), (pn, rm) = sums, free[:2]
         for middle, (low, high) in zip((pn, rm), sums, strict=True):

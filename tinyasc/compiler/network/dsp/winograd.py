@@ -7,71 +7,24 @@ Two rows of output take kernel height + 1 products instead of twice the height. 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
+from tinyasc.compiler.network.dsp import tiles
 from tinyasc.compiler.network.dsp.finishing import Finish
-from tinyasc.compiler.network.dsp.thumb import (
-    MAX_OFFSET,
-    SPARE,
-    Cursor,
-    Function,
-    Unrolling,
-    as_words,
-    batches,
-    even_blocks,
-    halves,
-    padded,
-)
-from tinyasc.compiler.network.layers import Convolution, round_up
+from tinyasc.compiler.network.dsp.thumb import MAX_OFFSET, as_words, even_blocks, halves, widened
+from tinyasc.compiler.network.dsp.toomcook import Transform
+from tinyasc.compiler.network.layers import Convolution
 
-# Where the polynomials are evaluated, as numerator and denominator. More would overflow int16.
-POINTS = (0, 1), (1, 0), (1, 1), (-1, 1), (2, 1), (-2, 1), (1, 2), (-1, 2)
-MAX_TILES = 4  # in a block, by two channels: eight sums in registers
-MAX_TRANSFORMED_BYTES = 5000
-
-
-class Transform(NamedTuple):
-    """outputs = results @ ((weights @ taps) * (inputs @ values)) / divisor"""
-
-    inputs: np.ndarray
-    weights: np.ndarray
-    results: np.ndarray
-    divisor: int
-
-
-IDENTITY = Transform(*[np.ones((1, 1), np.int64)] * 3, 1)
-
-
-def toom_cook(taps: int) -> Transform:
-    """For two outputs of a filter with `taps` taps."""
-    points = POINTS[: taps + 1]
-
-    def powers(count: int) -> np.ndarray:
-        return np.array([[a**k * b ** (count - 1 - k) for k in range(count)] for a, b in points])
-
-    lagrange = []
-    for point in points:
-        polynomial = np.ones(1, np.int64)
-        for a, b in (other for other in points if other != point):
-            polynomial = np.convolve(polynomial, [-a, b])
-        lagrange.append(polynomial * np.sign(np.trim_zeros(polynomial)[-1]))
-    norms = (np.array(lagrange) * powers(taps + 1)).sum(1)
-    divisor = math.lcm(*norms.tolist())
-    return Transform(np.array(lagrange), powers(taps), powers(2).T * (divisor // norms), divisor)
+MAX_TRANSFORMED_BYTES = 6200
 
 
 @dataclass(frozen=True, eq=False)
 class Winograd:
-    """The transformed input is int16 [point][tile][channel], for a strip of tiles.
-
-    With `across` as the identity a tile is one column, and a dot product runs over the kernel's
-    width of them.
-    """
+    """With `across` as the identity a tile is one column, and a dot product runs over several."""
 
     template: ClassVar[str] = "winograd"
-    helpers: ClassVar[tuple[str, ...]] = ("transform",)
 
     layer: Convolution
     finish: Finish
@@ -84,7 +37,11 @@ class Winograd:
         return 2, len(self.across.results)
 
     @property
-    def tiles(self) -> int:
+    def overhang(self) -> int:
+        return -self.layer.output.width % self.tile[1] * self.layer.output.channels
+
+    @property
+    def tile_count(self) -> int:
         return -(-self.layer.output.width // self.tile[1])
 
     @property
@@ -92,123 +49,79 @@ class Winograd:
         return len(self.down.inputs) * len(self.across.inputs)
 
     @property
-    def channels(self) -> int:
-        return round_up(self.layer.inputs[0].channels, 2)
-
-    @property
-    def halo(self) -> int:
-        """Further tiles that a dot product reads."""
-        return self.layer.across.size - 1 if self.across is IDENTITY else 0
-
-    @property
-    def steps(self) -> int:
-        return (self.halo + 1) * self.channels // 2
+    def taps(self) -> int:
+        """Tiles that one dot product reads."""
+        return self.layer.across.size if self.tile[1] == 1 else 1
 
     @property
     def _room(self) -> int:
-        return MAX_TRANSFORMED_BYTES // (2 * self.points * self.channels) - self.halo
+        tile_bytes = 2 * self.points * self.layer.inputs[0].channels
+        return MAX_TRANSFORMED_BYTES // tile_bytes - self.taps + 1
 
     @property
     def blocks(self) -> dict[int, int]:
-        return even_blocks(self.tiles, min(MAX_TILES, self._room))
+        return even_blocks(self.tile_count, min(tiles.MAX_BLOCK - (self.taps > 1), self._room))
 
     @property
     def strip(self) -> int:
-        """Tiles that are transformed together, without their halo."""
+        """Tiles of output whose input is transformed together."""
         block = max(self.blocks)
-        return min(self._room // block * block, self.tiles) if self.halo else block
+        return min(self._room // block * block, self.tile_count) if self.taps > 1 else block
 
-    @property
-    def point_words(self) -> int:
-        return (self.strip + self.halo) * self.channels // 2
+    @cached_property
+    def layout(self) -> tiles.Layout:
+        source, output = self.layer.inputs[0], self.layer.output
+        point_bytes = 2 * (self.strip + self.taps - 1) * source.channels
+        return tiles.Layout(
+            self.down, self.across, self.taps, source.channels, output.channels, point_bytes
+        )
 
     @property
     def scratch_bytes(self) -> int:
-        return 4 * self.points * (self.point_words + 2 * MAX_TILES)
-
-    @property
-    def division(self) -> tuple[int, int]:
-        """An exact division, as a product modulo 2**32 and then a right shift."""
-        divisor = self.down.divisor * self.across.divisor
-        bits = (divisor & -divisor).bit_length() - 1
-        return pow(divisor >> bits, -1, 1 << 32), bits
+        return self.points * (self.layout.point_bytes + tiles.POINT_SUM_BYTES)
 
     @property
     def is_exact(self) -> bool:
         """Sums may wrap around on the way; operands and the final sums must not."""
+        if self.layer.inputs[0].channels % 4 or self.layer.output.channels % 2 or self._room < 2:
+            return False
         gain = math.prod(np.abs(axis.inputs).sum(1).max() for axis in (self.down, self.across))
-        largest_sum = 128 * np.abs(self.layer.matrix).sum(1).max() << self.division[1]
-        fits = max(128 * gain, np.abs(self._transformed).max()) < 2**15 and largest_sum < 2**31
-        return fits and self._room >= 2 and 2 * MAX_TILES * self.channels < MAX_OFFSET // 2
+        largest_sum = 255 * np.abs(self.layer.matrix).sum(1).max() << self.layout.division[1]
+        fits = max(255 * gain, np.abs(self._transformed).max()) < 2**15 and largest_sum < 2**31
+        return fits and 2 * self.layer.output.channels < MAX_OFFSET
 
     @property
     def cycles(self) -> float:
         """An estimate."""
-        output, transformed = self.layer.output, self.tiles * (1 + self.halo / self.strip)
+        output, channels = self.layer.output, self.layer.inputs[0].channels
         products = sum(
-            count * (self.steps * (3 * tiles + 3 + (tiles > 3)) + 12 + 2 * tiles)
-            for tiles, count in self.blocks.items()
+            count * (channels / 2 * (self.taps * (2 * size + 4) + size - 1 + (size > 3)) + 20)
+            for size, count in self.blocks.items()
         )
-        strip = (products / 2 + 5 * self.tiles) * output.channels + 5 * transformed * self.channels
-        return -(-output.height // 2) * self.points * strip + 6 * math.prod(output.shape)
+        transformed = self.tile_count * (1 + (self.taps - 1) / self.strip) * channels
+        row = (products / 2 + 3 * self.tile_count) * output.channels + 5 * transformed
+        return -(-output.height // 2) * self.points * row + 10 * math.prod(output.shape)
 
     @cached_property
     def _transformed(self) -> np.ndarray:
-        """Weights as [channel][point][step * 2]."""
-        weights = padded(self.layer.weights, 2, 1, 1, 2)
-        weights = np.einsum("ph,ohwc->opwc", self.down.weights, weights)
-        if self.across is not IDENTITY:
+        """Weights as [output channel][point][tap][input channel]."""
+        weights = np.einsum("ph,ohwc->opwc", self.down.weights, widened(self.layer.weights))
+        if self.tile[1] > 1:
             weights = np.einsum("qw,opwc->opqc", self.across.weights, weights)
-        return weights.reshape(len(weights), self.points, -1)
+        return weights.reshape(len(weights), self.points, self.taps, -1)
 
     @cached_property
     def words(self) -> np.ndarray:
         """For each pair of channels: biases, constants of the finish, then the weights."""
         weights = halves(self._transformed[..., ::2], self._transformed[..., 1::2])
-        by_pair = weights.reshape(-1, 2, self.points * self.steps).swapaxes(1, 2)
-        bias = padded(self.layer.bias, 2).reshape(-1, 2)
-        return as_words(bias, self.finish.constants.reshape(-1, 4), by_pair)
+        by_pair = weights.reshape(-1, 2, *weights.shape[1:]).transpose(0, 2, 4, 3, 1)
+        bias = self.layer.bias - self.layout.input_offset * self.layer.matrix.sum(1)
+        return as_words(bias.reshape(-1, 2), self.finish.constants.reshape(-1, 4), by_pair)
 
     @property
     def functions(self) -> dict[str, list[str]]:
-        return {f"dot{tiles}": self._function(tiles) for tiles in self.blocks}
-
-    def _function(self, tiles: int) -> list[str]:
-        """f(input, weights, sums) writes int32 [point][tile][2], with room for MAX_TILES."""
-        code, unrolling = Function("out", "last", "stop"), Unrolling(self.steps, self.unroll)
-        inputs, weights = Cursor(code, "r0"), Cursor(code, "r1")
-        free, sums = SPARE[: -2 * tiles], batches(SPARE[-2 * tiles :], 2)
-        looped = 4 * unrolling.turns * unrolling.body
-
-        def emit(count: int, is_first: bool) -> None:
-            for step in range(count):
-                weights.read(*free[:2])
-                for loaded in batches(range(tiles), len(free) - 2):
-                    for tile, value in zip(loaded, free[2:], strict=False):
-                        inputs.peek(value, 2 * tile * self.channels)
-                    for tile, value in zip(loaded, free[2:], strict=False):
-                        for total, weight in zip(sums[tile], free, strict=False):
-                            if is_first and step == 0:
-                                code("smuad", total, value, weight)
-                            else:
-                                code("smlad", total, value, weight, total)
-                inputs.offset += 4
-
-        code.save("r2", "out")
-        code.add("r2", "r2", 8 * MAX_TILES * self.points)
-        code.save("r2", "last")
-        code("1:")
-        if looped:
-            code.add("r2", "r0", looped)
-            code.save("r2", "stop")
-        unrolling.write(inputs, weights, emit, "r2")
-        code.restore("r2", "out")
-        code.restore("r3", "last")
-        for position, total in reversed(list(enumerate(SPARE[-2 * tiles :]))):
-            code("str", total, f"[r2, #{4 * position}]" if position else f"[r2], #{8 * MAX_TILES}")
-        code.save("r2", "out")
-        code.add("r0", "r0", 4 * self.point_words - looped)
-        weights.catch_up()
-        code("cmp", "r2", "r3")
-        code("bne", "1b")
-        return code.end()
+        return {
+            "transform": tiles.transform(self.layout),
+            **{f"dot{size}": tiles.dot(self.layout, size, self.unroll) for size in self.blocks},
+            "finish": tiles.finish(self.layout, self.finish),
+        }
