@@ -180,7 +180,9 @@ class Convolution(Layer):
     def sum_range(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest sum of each channel, bias included, over all inputs."""
         ends = -128 * self.matrix, 127 * self.matrix
-        return self.bias + np.minimum(*ends).sum(1), self.bias + np.maximum(*ends).sum(1)
+        low, high = self.bias + np.minimum(*ends).sum(1), self.bias + np.maximum(*ends).sum(1)
+        wraps = (low < -(2**31)) | (high >= 2**31)  # old converters saturate dead channels' biases
+        return np.where(wraps, -(2**31), low), np.where(wraps, 2**31 - 1, high)
 
     def steps(self) -> list[Step]:
         count = self.tile[0]

@@ -8,8 +8,8 @@ from tinyasc.compiler.network.dsp.depthwise import Columns
 from tinyasc.compiler.network.dsp.direct import GROUP, Direct
 from tinyasc.compiler.network.dsp.finishing import plan_finish
 from tinyasc.compiler.network.dsp.pairs import Pairs
-from tinyasc.compiler.network.dsp.triples import Triples
 from tinyasc.compiler.network.dsp.toomcook import IDENTITY, POINTS, toom_cook
+from tinyasc.compiler.network.dsp.triples import Triples
 from tinyasc.compiler.network.dsp.winograd import Winograd
 from tinyasc.compiler.network.layers import Convolution, Depthwise, Kernel, Layer
 

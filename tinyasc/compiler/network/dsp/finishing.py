@@ -44,9 +44,9 @@ class Finish:
 
 
 def plan_finish(layer: Convolution, *, group: int) -> Finish | None:
-    """For channels in groups of `group`. None if some channel's factor is 0.5 or more."""
+    """For channels in groups of `group`. None if a factor is too large for both forms."""
     bits = np.where(layer.multipliers == 0, 31, -layer.shifts)
-    if bits.min() < 1 or np.abs(layer.sum_range).max() >= 2**31 - 2:
+    if bits.min() < 1 or (np.abs(layer.sum_range).max(0) >> (bits - 1)).max() >= 2**31 - 256:
         return None
     doubled = 2 * layer.multipliers - (1 << 32)
     factors = _short_factors(layer, bits)

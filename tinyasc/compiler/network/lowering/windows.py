@@ -171,7 +171,7 @@ def _add_weighted(
         down=slides[0],
         across=slides[1],
     )
-    require(np.abs(layer.sum_range).max() < 2**31, "its sums could overflow 32 bits")
+    require(layer.depth < 1 << 17, "its sums could overflow 32 bits")
     builder.add(result, layer)
 
 

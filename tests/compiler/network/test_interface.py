@@ -1,0 +1,116 @@
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.compiler.network.harness import case, check_on_host
+from tests.compiler.network.random_graphs import random_graph
+from tests.graphs import Net
+from tinyasc.compiler.network import compile_network
+from tinyasc.errors import InputError
+from tinyasc.graph.reading import parse_graph
+from tinyasc.graph.writing import pack_model, unpack_model
+
+
+def classifier(height=8):
+    net = Net((1, height, 12, 4))
+    x = net.conv(net.input, 8, (3, 3))
+    x = net.binary("ADD", x, net.conv(net.depthwise(x), 8))
+    return net.graph(net.softmax(net.dense(net.mean(x), 5)))
+
+
+def test_the_arena_does_not_grow_with_the_rows():
+    assert compile_network(classifier(200)).arena_size == compile_network(classifier(20)).arena_size
+
+
+def test_columns_that_a_pool_drops_are_not_computed():
+    net = Net((1, 9, 11, 1))
+    x = net.depthwise(net.conv(net.input, 4, (3, 3)))
+    layers = compile_network(net.graph(net.pool(x, "MAX", (2, 4)))).layers
+    assert [layer.output_shape for layer in layers[1:3]] == [(9, 9, 4), (8, 8, 4)]
+
+
+@pytest.mark.parametrize("edge", ["float32", "uint8"])
+def test_conversions_at_the_edges_are_dropped(edge):
+    net = Net((1, 6), dtype=edge)
+    x = net.operator("QUANTIZE", [net.input], net.tensor((1, 6), 0.25, 7))
+    scores = net.unary("LOGISTIC", net.dense(x, 3, scale=0.5, zero_point=-2))
+    last = "DEQUANTIZE" if edge == "float32" else "QUANTIZE"
+    network = compile_network(
+        net.graph(net.operator(last, [scores], net.tensor((1, 3), dtype=edge)))
+    )
+    edges = network.input, network.logits, network.output
+    assert [(x.scale, x.zero_point) for x in edges] == [(0.25, 7), (0.5, -2), (1 / 256, -128)]
+    assert "#define NET_INPUT_SCALE 0.25f" in network.files["net.h"]
+
+
+def test_sequences_and_batches_of_dense_layers(tmp_path):
+    net = Net((1, 10, 3))
+    x = net.reshape(net.conv(net.reshape(net.input, (1, 1, 10, 3)), 6, (1, 3)), (1, 10, 6))
+    x = net.pad(net.slice(x, slice(None), slice(1, None, 2), slice(None)), [(0, 0), (1, 0), (0, 0)])
+    x = net.concatenate([x, x], 1)
+    last = net.dense(net.slice(x, slice(None), 3, slice(None)), 4)
+    joined = net.binary("ADD", net.dense(x, 4, depth=6), last)
+    check_on_host([case(net.graph(net.reshape(net.softmax(joined), (1, 48))))], tmp_path)
+
+
+def test_the_header_serves_cplusplus(tmp_path):
+    network = compile_network(classifier(), name="Ears2", header_extra="int Ears2_more(void);")
+    (tmp_path / "Ears2.h").write_text(network.files["Ears2.h"])
+    program = '#include "Ears2.h"\nextern "C" int Ears2_more(void);\nchar a[EARS2_ARENA_SIZE];\n'
+    command = ["clang", "-x", "c++", "-Wall", "-Werror", "-fsyntax-only", "-I.", "-"]
+    subprocess.run(command, input=program, text=True, cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    "options", [{"name": "my-net"}, {"name": "net\n"}, {"target": "z80"}, {"optimize": "both"}]
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(InputError, match=f"^--{next(iter(options))}: "):
+        compile_network(classifier(), **options)
+
+
+def test_other_operators_are_refused_by_name():
+    net = Net((1, 4))
+    with pytest.raises(InputError, match=r"test.tflite: cannot compile ABS, EXP; .* CONV_2D"):
+        compile_network(net.graph(net.unary("EXP", net.unary("ABS", net.input))))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "message"),
+    [((1, 4, 4, 2), "float32", "is float32, and only int8"), ((2, 4, 4, 2), "int8", "batch size")],
+)
+def test_float_and_batched_models_are_refused(shape, dtype, message):
+    net = Net(shape, dtype=dtype)
+    with pytest.raises(InputError, match=message):
+        compile_network(net.graph(net.conv(net.input, 2)))
+
+
+def contradicted(graph, random):
+    """The graph with one shape, connection or option changed at random."""
+    model = unpack_model(graph.content)
+    main = model.subgraphs[0]
+    tensor = main.tensors[random.integers(len(main.tensors))]
+    operator = main.operators[random.integers(len(main.operators))]
+    match random.integers(5):
+        case 0:
+            tensor.shape = random.permutation([*tensor.shape, 1])[random.integers(3) :]
+        case 1:
+            tensor.shape = np.array(tensor.shape) + random.integers(-1, 2, len(tensor.shape))
+        case 2:
+            operator.inputs = random.integers(-1, len(main.tensors), random.integers(4))
+        case 3:
+            operator.builtinOptions, operator.builtinOptionsType = None, 0
+        case 4 if tensor.quantization:
+            tensor.quantization.scale = tensor.quantization.scale * 10.0 ** random.integers(-9, 9)
+    return parse_graph(pack_model(model))
+
+
+def test_a_graph_that_contradicts_itself_is_refused_without_a_crash():
+    random, refused = np.random.default_rng(0), 0
+    for seed in range(150):
+        try:
+            compile_network(contradicted(random_graph(seed), random))
+        except InputError:
+            refused += 1
+    assert 50 < refused < 150

@@ -1,0 +1,109 @@
+"""Each DSP kernel at the edges of what it may be given."""
+
+import numpy as np
+import pytest
+
+from tests.compiler.network.harness import case, check_on_device, check_on_host
+from tests.graphs import Net
+from tinyasc.compiler.network.dsp.winograd import Winograd
+
+
+def suffixes(network):
+    return {name.rpartition("_")[2] for layer in network.layers for name in layer.functions}
+
+
+def worst_inputs(shape, weights):
+    """Noise, and tilings of the signs of the weights, which drive the sums to their bounds."""
+    noise = np.random.default_rng(0).integers(-128, 128, (2, *shape))
+    signs = [np.sign(w) for w in (*weights[:2], weights[0] + weights[1])]
+    tiled = [np.tile(w, (*shape[:2], 1))[: shape[0], : shape[1]] * 200 for w in signs]
+    return [*noise, *tiled, *(-x for x in tiled)]
+
+
+def conv_case(shape, filters, kernel, *, then=None, **settings):
+    net = Net((1, *shape))
+    size = filters, *kernel, shape[2]
+    weights = settings.pop("weights", net.random.normal(0, 45, size).clip(-127, 127).astype(int))
+    x = net.conv(net.input, filters, kernel, weights=weights, **settings)
+    return case(net.graph(then(net, x) if then else x), worst_inputs(shape, weights))
+
+
+def extreme(*shape, size=127):
+    return size * np.random.default_rng(1).choice([-1, 1], shape)
+
+
+def batch_norm(net, x):
+    scaled = net.binary("MUL", net.unary("ELU", x), net.constant(x.shape[3:]))
+    return net.depthwise(net.binary("ADD", scaled, net.constant(x.shape[3:])))
+
+
+def test_winograd(tmp_path, monkeypatch):
+    monkeypatch.setattr(Winograd, "cycles", 0)  # so that it is chosen for small layers too
+    cases = [
+        conv_case((15, 13, 16), 16, (3, 3)),
+        conv_case((12, 16, 48), 22, (3, 3), padding="VALID", activation="RELU6", zero_point=-9),
+        conv_case((23, 25, 12), 14, (3, 3), then=batch_norm),
+        conv_case((9, 16, 32), 16, (3, 3), weights=extreme(16, 3, 3, 32), gain=0.03),
+        conv_case((8, 40, 16), 16, (7, 7), weights=extreme(16, 7, 7, 16), gain=0.1),
+        conv_case((9, 14, 16), 16, (5, 5)),
+        conv_case((10, 14, 32), 24, (4, 2)),
+        conv_case((16, 16, 32), 32, (5, 1)),
+    ]
+    for network, _ in check_on_device(cases):
+        assert "transform" in suffixes(network), network.name
+    check_on_host(cases[:3], tmp_path, target="cortex-m4")
+
+
+def test_three_products_an_instruction():
+    near_the_bound = {"weights": extreme(8, 1, 1, 62), "gain": 0.02, "bias": None}
+    cases = [
+        conv_case((8, 12, 62), 8, (1, 1), **near_the_bound),
+        conv_case((8, 13, 30), 7, (1, 1), weights=extreme(7, 1, 1, 30), gain=0.05),
+        conv_case((23, 24, 1), 10, (3, 3), then=batch_norm),
+        conv_case((16, 23, 3), 5, (3, 3), stride=(1, 2), dilation=(2, 1)),
+    ]
+    for network, _ in check_on_device(cases):
+        assert network.layers[1].functions[1].endswith("dot3"), network.name
+
+
+def test_sums_too_large_to_share_a_product():
+    cases = [
+        conv_case((8, 12, 66), 8, (1, 1), weights=extreme(8, 1, 1, 66), gain=0.02),
+        conv_case((2, 3, 516), 4, (1, 1), weights=extreme(4, 1, 1, 516), gain=0.02),
+        conv_case((2, 3, 520), 6, (1, 1), weights=extreme(6, 1, 1, 520), gain=0.02),
+        conv_case((2, 3, 2100), 5, (1, 1)),
+        conv_case((3, 5, 9), 6, (1, 1), weights=extreme(6, 1, 1, 9, size=128).clip(max=127)),
+    ]
+    for network, _ in check_on_device(cases):
+        assert "dot3" not in suffixes(network)
+
+
+@pytest.mark.parametrize("activation", ["NONE", "RELU"])
+def test_rounding_of_every_sum_and_factor(activation, tmp_path):
+    """Two inputs with weights 1 and 127 reach every sum. Powers of two make exact halves."""
+    ramp = np.arange(-128, 128)
+    inputs = [np.stack(np.meshgrid(ramp[64:192], ramp[::2]), -1)]
+    cases = []
+    for bits in ([2, 5, 8, 12], [13, 14, 15, 16], [1.5, 20, 29.5, 40], [-1, 0, 0.7, 3]):
+        net = Net((1, 128, 128, 2), scale=1.0, zero_point=0)
+        factors = np.outer([1, 0.8137], 0.5 ** np.array(bits)).ravel()
+        weights = net.tensor((8, 1, 1, 2), factors, data=np.tile([1, 127], 8))
+        centres = np.clip(np.resize([-99.5, 100.5], 8) / factors * (factors < 1e-3), -2e9, 2e9)
+        bias = net.tensor((8,), factors, dtype="int32", data=centres)
+        fields = {"strideH": 1, "strideW": 1, "fusedActivationFunction": activation == "RELU"}
+        result = net.tensor((1, 128, 128, 8), 1.0, 3)
+        net.operator("CONV_2D", [net.input, weights, bias], result, "Conv2D", **fields)
+        cases.append(case(net.graph(result), inputs))
+    check_on_device(cases)
+    check_on_host(cases, tmp_path)
+
+
+def test_saturated_biases_of_dead_channels_wrap_as_in_tflite_micro(tmp_path):
+    bias = [2**31 - 1, -(2**31), 2**31 - 1, 0, -(2**31) + 1, 5]
+    net = Net((1, 4, 5, 6))
+    cases = [
+        conv_case((4, 5, 6), 6, (3, 3), bias=bias, gain=1e-5),
+        case(net.graph(net.depthwise(net.input, bias=bias, gain=1e-5))),
+    ]
+    check_on_device(cases)
+    check_on_host(cases, tmp_path)

@@ -1,0 +1,65 @@
+"""Whole models: exact, and within their budgets of modelled cycles, RAM and flash."""
+
+import numpy as np
+import pytest
+
+from benchmarks.device import CMSIS_NN, layer_type_cycles, measure
+from tests.architectures import ARCHITECTURES
+from tests.compiler.network.harness import GCC, case
+from tinyasc.graph.reading import parse_graph, read_graph
+from tinyasc.graph.writing import pack_model, unpack_model
+
+
+def up_to_logits(graph):
+    """The same file from its first int8 tensor to the input of its SOFTMAX."""
+    operators = graph.operators
+    first = operators[0].name == "QUANTIZE"
+    (softmax,) = (op for op in operators if op.name == "SOFTMAX")
+    model = unpack_model(graph.content)
+    main = model.subgraphs[0]
+    main.operators = main.operators[first : softmax.index]
+    main.inputs, main.outputs = [operators[first].inputs[0].index], [softmax.inputs[0].index]
+    model.signatureDefs = None
+    return parse_graph(pack_model(model))
+
+
+def assert_exact(measured, graph, function):
+    reference = case(graph, np.random.default_rng(0).normal(0, 50, (2, *graph.inputs[0].shape)))
+    for values, expected in zip(reference.inputs, reference.expected, strict=True):
+        np.testing.assert_array_equal(measured.run(function, values), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "cc", "speed_up", "ram"),
+    [
+        ("convsep48_int8", GCC, 4, 24_000),
+        ("convsep48_int8", None, 4, 24_000),
+        ("convsep48_stock", GCC, 4, 24_000),
+        ("dcase2022_baseline", GCC, 4, 24_000),
+        ("mlperf_kws", GCC, 2.5, 12_000),
+    ],
+)
+def test_outside_models(shared, name, cc, speed_up, ram):
+    graph = read_graph(shared / "models" / f"{name}.tflite")
+    measured = measure(graph, cc=cc)
+    assert_exact(measured, up_to_logits(graph), "net_invoke_logits")
+    assert measured.cycles * speed_up <= CMSIS_NN[name].cycles
+    assert measured.ram <= ram
+    assert measured.flash <= CMSIS_NN[name].flash
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_other_architectures(architecture):
+    graph = architecture()
+    measured = measure(graph)
+    assert_exact(measured, graph, "net_invoke")
+    share = 2 / 3 if architecture.__name__ == "autoencoder" else 1 / 2
+    assert measured.cycles <= share * layer_type_cycles(graph)
+
+
+def test_size_trades_cycles_for_flash(shared):
+    graph = read_graph(shared / "models" / "convsep48_int8.tflite")
+    small = measure(graph, optimize="size")
+    assert_exact(small, graph, "net_invoke")
+    assert small.flash < 50_000
+    assert small.cycles * 2.5 <= CMSIS_NN["convsep48_int8"].cycles

@@ -1,0 +1,28 @@
+import pytest
+
+from tests.compiler.network.harness import GCC, case, check_on_device, check_on_host
+from tests.compiler.network.random_graphs import random_graph
+
+
+def cases(first, count):
+    return [case(random_graph(seed)) for seed in range(first, first + count)]
+
+
+@pytest.mark.parametrize(
+    ("first", "cc", "target"),
+    [(0, "gcc", "portable"), (20, "gcc", "cortex-m4"), (40, "clang", "cortex-m7")],
+)
+def test_plain_c_equals_tflite_micro(first, cc, target, tmp_path):
+    check_on_host(cases(first, 20), tmp_path, cc=cc, target=target)
+
+
+@pytest.mark.parametrize(("first", "cc"), [(0, GCC), (60, None)])
+def test_dsp_code_equals_tflite_micro(first, cc):
+    check_on_device(cases(first, 30), cc=cc)
+
+
+@pytest.mark.parametrize("cc", [GCC, None])
+@pytest.mark.parametrize("level", ["-O0", "-Os"])
+def test_every_optimisation_level_builds(cc, level):
+    flags = [level, "-g", "-fno-sanitize=undefined"]  # Zig would strip at -Os and sanitise at -O0
+    check_on_device(cases(90, 6), cc=cc, flags=flags, optimize="size")
