@@ -76,7 +76,7 @@ class Net:
         return output
 
     def conv(self, x, channels, kernel=(1, 1), **settings):
-        """Settings: stride, dilation, padding, activation, weights, bias, gain, scale, zero_point."""
+        """Takes stride, dilation, padding, activation, weights, bias, scale and zero_point."""
         shape = (channels, *kernel, x.shape[3])
         return self._convolution("CONV_2D", "Conv2D", x, shape, 0, {}, **settings)
 

@@ -2,8 +2,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 
-from tests.compiler.network.harness import case, check_on_host
+from tests.compiler.network.harness import GCC, STRICT, case, check_on_host
 from tests.compiler.network.random_graphs import random_graph
 from tests.graphs import Net
 from tinyasc.compiler.network import compile_network
@@ -52,6 +53,30 @@ def test_sequences_and_batches_of_dense_layers(tmp_path):
     last = net.dense(net.slice(x, slice(None), 3, slice(None)), 4)
     joined = net.binary("ADD", net.dense(x, 4, depth=6), last)
     check_on_host([case(net.graph(net.reshape(net.softmax(joined), (1, 48))))], tmp_path)
+
+
+def test_operators_that_only_work_out_a_shape_are_left_out():
+    net = Net((1, 2, 3))
+    shape = net.operator("SHAPE", [net.input], net.tensor((3,), dtype="int32"))
+    flat = net.operator("RESHAPE", [net.input, shape], net.tensor((1, 6), 0.05, -3))
+    layers = compile_network(net.graph(net.dense(flat, 2))).layers
+    assert [name for layer in layers for name in layer.operators] == ["FULLY_CONNECTED"]
+
+
+@pytest.mark.parametrize(
+    ("core", "has_dsp"),
+    [("cortex-m7", True), ("cortex-m33", True), ("cortex-m33+nodsp", False), ("cortex-m0", False)],
+)
+def test_other_cores_build_without_a_library(core, has_dsp, tmp_path):
+    for name, text in compile_network(classifier()).files.items():
+        (tmp_path / name).write_text(text)
+    command = [GCC, *STRICT, "-O2", f"-mcpu={core}", "-mthumb", "-c", "net.c"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    symbols = ELFFile.load_from_path(tmp_path / "net.o").get_section_by_name(".symtab")
+    names = {symbol.name: symbol["st_shndx"] for symbol in symbols.iter_symbols() if symbol.name}
+    assert any("_dot" in name for name in names) == has_dsp
+    undefined = {name for name, section in names.items() if section == "SHN_UNDEF"}
+    assert all(name.startswith("__") for name in undefined)  # the compiler's own helpers
 
 
 def test_the_header_serves_cplusplus(tmp_path):

@@ -8,7 +8,7 @@ from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
 
-from tinyasc.compiler.network.layers import Activation, Layer, Step, round_up
+from tinyasc.compiler.network.layers.base import Activation, Layer, Step, round_up
 from tinyasc.compiler.network.schedule import Call, schedule
 
 WORD = 4

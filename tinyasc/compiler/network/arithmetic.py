@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 
 from tinyasc.compiler.network.fixedpoint import INT8_VALUES, rescale, split_multiplier
-from tinyasc.compiler.network.layers import Arithmetic, Pair
+from tinyasc.compiler.network.layers.base import Pair
+from tinyasc.compiler.network.layers.elementwise import Arithmetic
 from tinyasc.graph.ir import Quantization
 
 SIGNS = {"ADD": "+", "SUB": "-", "MUL": "*"}

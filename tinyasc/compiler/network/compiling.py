@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tinyasc.compiler.network import records
 from tinyasc.compiler.network.arena import Plan, plan_memory
-from tinyasc.compiler.network.dsp.choosing import LEAST_UNROLL, choose_kernels
-from tinyasc.compiler.network.layers import Layer
+from tinyasc.compiler.network.dsp.choosing import SHORT_LOOP_BYTES, choose_kernels
+from tinyasc.compiler.network.layers.base import Layer
 from tinyasc.compiler.network.lowering import lower
 from tinyasc.compiler.network.lowering.builder import quantisation
 from tinyasc.compiler.network.passes import PASSES
@@ -24,12 +24,12 @@ MAX_STEPS = 20_000
 class Goal(NamedTuple):
     """How much flash may be spent on speed."""
 
-    unroll: int  # steps of a dot product written out in a row
+    loop_bytes: int  # of an inner loop; a microcontroller's flash cache is often 1 KB
     extra_flash: int  # bytes of widened weights
     table_pixels: float  # least pixels for a table per channel
 
 
-GOALS = {"speed": Goal(28, 64_000, 512), "size": Goal(LEAST_UNROLL, 0, math.inf)}
+GOALS = {"speed": Goal(1024, 64_000, 512), "size": Goal(SHORT_LOOP_BYTES, 0, math.inf)}
 
 
 def compile_network(
@@ -50,7 +50,7 @@ def compile_network(
     for rewrite in PASSES:
         layers = rewrite(layers)
     if target in DSP_TARGETS:
-        layers = choose_kernels(layers, unroll=goal.unroll, extra_flash=goal.extra_flash)
+        layers = choose_kernels(layers, loop_bytes=goal.loop_bytes, extra_flash=goal.extra_flash)
     plan = plan_memory(layers)
     edges = {key: _edge(getattr(lowered, key)) for key in ("input", "output", "logits")}
     files = write_files(

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from tinyasc.compiler.network.layers import Activation, Convolution, Layer, Lookup
+from tinyasc.compiler.network.layers.base import Activation, Layer
+from tinyasc.compiler.network.layers.elementwise import Lookup
+from tinyasc.compiler.network.layers.windows import Convolution
 
 
 def drop_unused(layers: list[Layer]) -> list[Layer]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tinyasc.compiler.network.layers import Activation, Layer, Step
+from tinyasc.compiler.network.layers.base import Activation, Layer, Step
 
 DURATION = 1 << 40  # of one stage, in the arbitrary unit of the sort key
 

@@ -9,7 +9,8 @@ import numpy as np
 from tinyasc.compiler.ctext import render
 from tinyasc.compiler.network.arena import Plan
 from tinyasc.compiler.network.dsp.thumb import padded
-from tinyasc.compiler.network.layers import Convolution, Layer
+from tinyasc.compiler.network.layers.base import Layer
+from tinyasc.compiler.network.layers.windows import Convolution
 from tinyasc.compiler.network.records import Edge
 
 TEMPLATES = Path(__file__).parent / "templates"

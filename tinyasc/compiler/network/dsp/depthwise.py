@@ -19,7 +19,7 @@ from tinyasc.compiler.network.dsp.thumb import (
     halves,
     padded,
 )
-from tinyasc.compiler.network.layers import Convolution
+from tinyasc.compiler.network.layers.windows import Convolution
 
 MAX_TAPS = 7, 7
 LOADS = 4  # registers for the columns that are loaded together

@@ -9,23 +9,24 @@ import numpy as np
 
 from tinyasc.compiler.network.dsp.finishing import ChannelLoop, Finish
 from tinyasc.compiler.network.dsp.thumb import MAX_OFFSET, Cursor, Unrolling, as_words
-from tinyasc.compiler.network.layers import Convolution
+from tinyasc.compiler.network.layers.windows import Convolution
 
 GROUP = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Direct(ABC):
-    """`unroll` is the most steps of a dot product that are written out in a row."""
+    """`loop_bytes` is how much code the unrolled loop of a dot product may take."""
 
     template: ClassVar[str] = "direct"
     packing: ClassVar[str]
     tile: ClassVar[tuple[int, int]] = (1, 1)
     block: ClassVar[int]  # pixels
+    code_bytes: ClassVar[int]  # of one step for a whole block
 
     layer: Convolution
     finish: Finish
-    unroll: int
+    loop_bytes: int
 
     @property
     @abstractmethod
@@ -83,8 +84,7 @@ class Direct(ABC):
         return {f"dot{pixels}": self._function(pixels) for pixels in self.blocks}
 
     def _function(self, pixels: int) -> list[str]:
-        is_remainder = pixels < max(self.blocks)
-        unrolling = Unrolling(self.steps, max(self.unroll // 2, 4) if is_remainder else self.unroll)
+        unrolling = Unrolling(self.steps, self.loop_bytes // self.code_bytes)
         loop = ChannelLoop(self.finish, self.layer.output.channels, GROUP)
         code = loop.code
         code.save("r0", "input")

@@ -13,7 +13,7 @@ import numpy as np
 
 from tinyasc.compiler.network.dsp.thumb import Cursor, Function, batches, padded
 from tinyasc.compiler.network.fixedpoint import INT8_VALUES, multiply, shift_right
-from tinyasc.compiler.network.layers import Convolution
+from tinyasc.compiler.network.layers.windows import Convolution
 
 FIRST_ROUNDING = "smmlar {y}, {x}, {multiplier}, {x}"
 SHORT_FORM = FIRST_ROUNDING, "smmlar {y}, {x}, {second}, {offset}", "ssat {y}, #8, {x}"

@@ -31,6 +31,7 @@ class Pairs(Direct):
 
     packing = "pairs"
     block = 2
+    code_bytes = 52
 
     @property
     def steps(self) -> int:
@@ -38,7 +39,7 @@ class Pairs(Direct):
 
     @property
     def fits_block(self) -> bool:
-        return super().fits_block and 4 * (self.steps + 3 * self.unroll) < MAX_OFFSET
+        return super().fits_block and 4 * self.steps + self.loop_bytes < MAX_OFFSET
 
     @property
     def gathers_words(self) -> bool:

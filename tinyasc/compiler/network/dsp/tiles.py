@@ -125,13 +125,14 @@ def _store_halves(program: Program, layout: Layout, value: int, offset: int) -> 
         program(f"str {{x}}, [{{far}}, #{offset & MAX_OFFSET}]", x=value, far=far)
 
 
-def dot(layout: Layout, size: int, unroll: int) -> list[str]:
+def dot(layout: Layout, size: int, loop_bytes: int) -> list[str]:
     """f(transformed, weights, sums) multiplies `size` tiles by two channels, at every point.
 
     A step is two input channels. Over its taps, each input is loaded once and then slides along.
     """
     code = Function()
-    unrolling = Unrolling(layout.channels // 2, max(unroll // layout.taps, 1))
+    step_bytes = layout.taps * (8 * size + 6) + 4 * size
+    unrolling = Unrolling(layout.channels // 2, max(loop_bytes // step_bytes, 1))
     inputs, weights = Cursor(code, "r0"), Cursor(code, "r1")
     pair, window, sums = SPARE[:2], SPARE[2 : -2 * size][:size], SPARE[-2 * size :]
 

@@ -35,6 +35,7 @@ class Triples(Direct):
 
     packing = "triples"
     block = 3
+    code_bytes = 26
 
     @cached_property
     def _magnitudes(self) -> np.ndarray:

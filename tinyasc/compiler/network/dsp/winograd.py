@@ -15,7 +15,7 @@ from tinyasc.compiler.network.dsp import tiles
 from tinyasc.compiler.network.dsp.finishing import Finish
 from tinyasc.compiler.network.dsp.thumb import MAX_OFFSET, as_words, even_blocks, halves, widened
 from tinyasc.compiler.network.dsp.toomcook import Transform
-from tinyasc.compiler.network.layers import Convolution
+from tinyasc.compiler.network.layers.windows import Convolution
 
 MAX_TRANSFORMED_BYTES = 6200
 
@@ -28,7 +28,7 @@ class Winograd:
 
     layer: Convolution
     finish: Finish
-    unroll: int
+    loop_bytes: int
     down: Transform
     across: Transform
 
@@ -122,6 +122,6 @@ class Winograd:
     def functions(self) -> dict[str, list[str]]:
         return {
             "transform": tiles.transform(self.layout),
-            **{f"dot{size}": tiles.dot(self.layout, size, self.unroll) for size in self.blocks},
+            **{f"dot{size}": tiles.dot(self.layout, size, self.loop_bytes) for size in self.blocks},
             "finish": tiles.finish(self.layout, self.finish),
         }

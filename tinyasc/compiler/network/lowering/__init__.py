@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tinyasc.compiler.network.activations import TABLES
-from tinyasc.compiler.network.layers import Input, Layer, Output
+from tinyasc.compiler.network.layers.base import Layer
+from tinyasc.compiler.network.layers.moving import Input, Output
 from tinyasc.compiler.network.lowering import elementwise, moving, windows
 from tinyasc.compiler.network.lowering.builder import (
     Builder,
@@ -48,6 +49,7 @@ class Lowered:
 
 
 def lower(graph: Graph, *, table_pixels: float) -> Lowered:
+    graph = replace(graph, operators=_value_operators(graph))
     _check_operators(graph)
     with _naming(graph, "the model"):
         require(len(graph.inputs) == len(graph.outputs) == 1, "it needs one input and one output")
@@ -63,6 +65,17 @@ def lower(graph: Graph, *, table_pixels: float) -> Lowered:
     scoring = Builder(table_pixels, activations={logits: activation_for(logits)})
     _lower_all(graph, scoring, tail)
     return Lowered(source, logits, result, builder.layers, scoring.layers)
+
+
+def _value_operators(graph: Graph) -> tuple[Operator, ...]:
+    """Without those that only work out a shape, as a model with a free batch size has them."""
+    needed, kept = set[Tensor | None](graph.outputs), []
+    for operator in reversed(graph.operators):
+        if needed.intersection(operator.outputs) or not operator.outputs:
+            only_first = OPERATORS.get(operator.name) is moving.reshape
+            needed.update(operator.inputs[:1] if only_first else operator.inputs)
+            kept.append(operator)
+    return tuple(reversed(kept))
 
 
 def _check_operators(graph: Graph) -> None:

@@ -8,7 +8,9 @@ import numpy as np
 
 from tinyasc.compiler.network.activations import FUSED_RANGES, fused_limits
 from tinyasc.compiler.network.fixedpoint import INT8_VALUES
-from tinyasc.compiler.network.layers import Activation, Layer, Lookup, Pair, Reshape, Shape
+from tinyasc.compiler.network.layers.base import Activation, Layer, Pair, Shape
+from tinyasc.compiler.network.layers.elementwise import Lookup
+from tinyasc.compiler.network.layers.moving import Reshape
 from tinyasc.graph.ir import Operator, Quantization, Tensor
 
 MAX_ELEMENTS = 1 << 24

@@ -4,7 +4,7 @@ import numpy as np
 
 from tinyasc.compiler.network import activations
 from tinyasc.compiler.network.arithmetic import compute, fit_line, plan_arithmetic
-from tinyasc.compiler.network.layers import Binary, Softmax
+from tinyasc.compiler.network.layers.elementwise import Binary, Softmax
 from tinyasc.compiler.network.lowering.builder import (
     Builder,
     Derived,

@@ -5,16 +5,9 @@ import math
 import numpy as np
 
 from tinyasc.compiler.network.fixedpoint import INT8_VALUES, split_multiplier
-from tinyasc.compiler.network.layers import (
-    Activation,
-    Convolution,
-    Depthwise,
-    Lookup,
-    MaxPool,
-    Pair,
-    Slide,
-    SumPool,
-)
+from tinyasc.compiler.network.layers.base import Activation, Pair
+from tinyasc.compiler.network.layers.elementwise import Lookup
+from tinyasc.compiler.network.layers.windows import Convolution, Depthwise, MaxPool, Slide, SumPool
 from tinyasc.compiler.network.lowering.builder import (
     Builder,
     Unsupported,
