@@ -1,5 +1,6 @@
 """Memory: a ring of rows for each activation, and a place for every buffer in one arena."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -64,24 +65,22 @@ class _Block(NamedTuple):
 
 
 def plan_memory(layers: Sequence[Layer]) -> Plan:
-    """The smallest plan that is found by adding one cut at a time.
+    """The smallest plan that is found by adding or removing one cut at a time.
 
     Streaming keeps a ring for every layer at once. Where activations have become small, it is
     cheaper to store one whole, and use the same memory for the layers before and after it.
     """
     steps = [layer.steps() for layer in layers]
     cuts: set[int] = set()
-    best = _plan(layers, steps, cuts)
-    while True:
-        plans = {
-            index: _plan(layers, steps, cuts | {index})
-            for index, layer in enumerate(layers[1:-2], 1)
-            if index not in cuts and layer.output.height * layer.output.row_bytes < best.size
-        }
-        cut = min(plans, key=lambda index: plans[index].size, default=None)
-        if cut is None or plans[cut].size >= best.size:
-            return best
-        best, cuts = plans[cut], cuts | {cut}
+    best, before = _plan(layers, steps, cuts), None
+    while best is not before:
+        before = best
+        for index in reversed(range(1, len(layers) - 2)):
+            if math.prod(layers[index].output.shape) < best.size:
+                plan = _plan(layers, steps, cuts ^ {index})
+                if plan.size < best.size:
+                    best, cuts = plan, cuts ^ {index}
+    return best
 
 
 def _plan(layers: Sequence[Layer], steps: Sequence[list[Step]], cuts: set[int]) -> Plan:

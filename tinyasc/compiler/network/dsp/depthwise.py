@@ -73,9 +73,7 @@ class Columns:
         rows = [f"row{i}" for i in range(self.layer.down.size)]
         loop = ChannelLoop(self.finish, self.layer.output.channels, 1)
         code, free, sums = loop.code, SPARE[:-pixels], SPARE[-pixels:]
-        for i, row in enumerate(rows):
-            code("ldr", "r2", f"[r0, #{4 * i}]")
-            code.save("r2", row)
+        code.save_array("r0", rows, "r2")
         code("1:")
         loop.constants.read(sums[-1])
         unstarted = set(sums)

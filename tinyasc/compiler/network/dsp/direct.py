@@ -89,7 +89,7 @@ class Direct(ABC):
         code = loop.code
         code.save("r0", "input")
         if unrolling.turns:
-            code.add("r0", "r0", unrolling.turns * unrolling.body * self.step_bytes(pixels))
+            code.add("r0", "r0", unrolling.looped * self.step_bytes(pixels))
             code.save("r0", "stop")
         code("1:")
         code.restore("r0", "input")

@@ -7,7 +7,7 @@ sums is 256 times the odd channel's.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -74,12 +74,8 @@ class Pairs(Direct):
         pairs = batches(sums, 2)
         emit = self._mixed_steps if self.is_mixed else self._unpacked_steps
         loop.constants.read(*(even[-1] for even, _ in pairs))
-        unrolling.write(
-            inputs,
-            loop.constants,
-            lambda count, is_first: emit(inputs, loop.constants, pairs, free, count, is_first),
-            free[0],
-        )
+        weights = loop.constants
+        unrolling.write(inputs, weights, partial(emit, inputs, weights, pairs, free), free[0])
         loop.constants.read(*free[:2])
         for (evens, odds), bias in zip(pairs, free, strict=False):
             for even, odd in zip(evens, odds, strict=True):

@@ -41,6 +41,16 @@ class Function:
     def restore(self, register: str, slot: str) -> None:
         self("ldr", register, self.slot(slot))
 
+    def save_array(self, pointer: str, slots: Sequence[str], free: str) -> None:
+        for index, slot in enumerate(slots):
+            self("ldr", free, f"[{pointer}, #{4 * index}]")
+            self.save(free, slot)
+
+    def repeat_until(self, register: str, slot: str, label: str, free: str) -> None:
+        self.restore(free, slot)
+        self("cmp", register, free)
+        self("bne", label)
+
     def end(self) -> list[str]:
         frame = 4 * (len(self._slots) | 1)  # with nine saved registers, a multiple of 8 bytes
         entry = ["push {r4-r11, lr}", f"sub sp, #{frame}"]
@@ -84,15 +94,15 @@ class Unrolling:
         return (self.steps - 1) // self.turns if self.turns else 0
 
     @property
-    def head(self) -> int:
-        return self.steps - self.turns * self.body
+    def looped(self) -> int:
+        return self.turns * self.body
 
     def write(
         self, inputs: Cursor, constants: Cursor, emit: Callable[[int, bool], None], free: str
     ) -> None:
         """`emit(count, is_first)` writes steps. Slot "stop" has the input's last address."""
         code = inputs.code
-        emit(self.head, True)
+        emit(self.steps - self.looped, True)
         if not self.turns:
             return
         starts = inputs.offset, constants.offset
@@ -100,9 +110,7 @@ class Unrolling:
         emit(self.body, False)
         inputs.catch_up(starts[0])
         constants.catch_up(starts[1])
-        code.restore(free, "stop")
-        code("cmp", inputs.register, free)
-        code("bne", "2b")
+        code.repeat_until(inputs.register, "stop", "2b", free)
 
 
 def batches(items: Sequence, size: int) -> list[Sequence]:

@@ -10,7 +10,7 @@ so two 64-bit sums hold all six dot products, as long as each of those fits 21 b
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Triples(Direct):
         return [np.stack([start, start >> 32], 1).reshape(-1, 4), weights.swapaxes(1, 2)]
 
     def write(self, loop: ChannelLoop, inputs: Cursor, unrolling: Unrolling, pixels: int) -> None:
-        code, weights, words = loop.code, loop.constants, min(pixels, 2)
+        weights, words = loop.constants, min(pixels, 2)
         free = SPARE[: -GROUP * words]
         pairs = batches(batches(SPARE[len(free) :], 2), words)  # [channel pair][word][low, high]
         for sums in pairs:
@@ -71,33 +71,14 @@ class Triples(Direct):
                 weights.peek(low, 0)
                 weights.peek(high, 4)
             weights.offset += 8
-        if pixels == 1:  # the middle field starts with both biases, and keeps them
-            free, biases = free[:-2], free[-2:]
-            for bias, ((low, _),) in zip(biases, pairs, strict=True):
-                code("sbfx", bias, low, 0, FIELD)
-
-        def emit(count: int, _is_first: bool) -> None:
-            operands = batches(free, words + 2)
-            for steps in batches(range(count), len(operands)):
-                for registers in operands[: len(steps)]:
-                    weights.read(*registers[:2])
-                    inputs.read(*registers[2:])
-                for registers in operands[: len(steps)]:
-                    for sums, weight in zip(pairs, registers, strict=False):
-                        for (low, high), value in zip(sums, registers[2:], strict=True):
-                            code("smlal", low, high, value, weight)
-
-        unrolling.write(inputs, weights, emit, free[0])
         if pixels == 1:
-            for bias, ((low, high),) in zip(biases, pairs, strict=True):
-                _middle_field(code, high, low, high, free[0])
-                code("sbfx", low, low, 0, FIELD)
-                _subtract_field(code, high, bias)
-            loop.store([[x] for (sums,) in pairs for x in sums], ["r0", *free])
+            _lone_pixel(loop, inputs, unrolling, pairs, free)
             return
+        unrolling.write(inputs, weights, partial(_steps, inputs, weights, pairs, free), free[0])
         for pair, sums in enumerate(pairs):
             spent = [x for earlier in pairs[:pair] for word in earlier for x in word]
-            loop.store(self._separate(code, sums, free), ["r0", *free[2:], *spent], first=2 * pair)
+            separated = self._separate(loop.code, sums, free)
+            loop.store(separated, ["r0", *free[2:], *spent], first=2 * pair)
 
     def _separate(self, code: Function, sums: Sequence, free: Sequence[str]) -> list[list[str]]:
         """The registers of the six dot products, by channel and pixel."""
@@ -113,6 +94,35 @@ class Triples(Direct):
             code("adc", top, top, 0)
             _subtract_field(code, middle, known)
         return [[pm, qm, rm], [pn, qn, rn]]
+
+
+def _steps(
+    inputs: Cursor, weights: Cursor, pairs: list, free: Sequence[str], count: int, _is_first: bool
+) -> None:
+    operands = batches(free, len(pairs[0]) + 2)
+    for steps in batches(range(count), len(operands)):
+        for registers in operands[: len(steps)]:
+            weights.read(*registers[:2])
+            inputs.read(*registers[2:])
+        for registers in operands[: len(steps)]:
+            for sums, weight in zip(pairs, registers, strict=False):
+                for (low, high), value in zip(sums, registers[2:], strict=True):
+                    inputs.code("smlal", low, high, value, weight)
+
+
+def _lone_pixel(
+    loop: ChannelLoop, inputs: Cursor, unrolling: Unrolling, pairs: list, spare: Sequence[str]
+) -> None:
+    """The middle field starts with both channels' biases, so the first is taken out at the end."""
+    code, weights, free, biases = loop.code, loop.constants, spare[:-2], spare[-2:]
+    for bias, ((low, _),) in zip(biases, pairs, strict=True):
+        code("sbfx", bias, low, 0, FIELD)
+    unrolling.write(inputs, weights, partial(_steps, inputs, weights, pairs, free), free[0])
+    for bias, ((low, high),) in zip(biases, pairs, strict=True):
+        _middle_field(code, high, low, high, free[0])
+        code("sbfx", low, low, 0, FIELD)
+        _subtract_field(code, high, bias)
+    loop.store([[x] for (sums,) in pairs for x in sums], ["r0", *free])
 
 
 def _middle_field(code: Function, result: str, low: str, high: str, spare: str) -> None:
