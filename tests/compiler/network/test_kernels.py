@@ -61,9 +61,11 @@ def test_three_products_an_instruction():
         conv_case((8, 13, 30), 7, (1, 1), weights=extreme(7, 1, 1, 30), gain=0.05),
         conv_case((23, 24, 1), 10, (3, 3), then=batch_norm),
         conv_case((16, 23, 3), 5, (3, 3), stride=(1, 2), dilation=(2, 1)),
+        conv_case((40, 5, 32), 14, (1, 1), activation="RELU"),
     ]
-    for network, _ in check_on_device(cases):
-        assert network.layers[1].functions[1].endswith("dot3"), network.name
+    networks = [network for network, _ in check_on_device(cases)]
+    assert all(network.layers[1].functions[1].endswith("dot3") for network in networks)
+    assert "dot2" in suffixes(networks[-1])
 
 
 def test_sums_too_large_to_share_a_product():

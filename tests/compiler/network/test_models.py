@@ -36,7 +36,7 @@ def assert_exact(measured, graph, function):
         ("convsep48_int8", None, 4, 24_000),
         ("convsep48_stock", GCC, 4, 24_000),
         ("dcase2022_baseline", GCC, 4, 24_000),
-        ("mlperf_kws", GCC, 2.5, 12_000),
+        ("mlperf_kws", GCC, 2.8, 12_000),
     ],
 )
 def test_outside_models(shared, name, cc, speed_up, ram):

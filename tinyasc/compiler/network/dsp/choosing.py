@@ -50,7 +50,10 @@ def _smallest(layer: Convolution, loop_bytes: int) -> Kernel | None:
 
 def _alternatives(plain: Direct) -> Iterator[Triples | Winograd]:
     layer, down, across = plain.layer, plain.layer.down, plain.layer.across
-    candidates: list[Triples | Winograd] = [Triples(layer, plain.finish, plain.loop_bytes)]
+    triples = Triples(layer, plain.finish, plain.loop_bytes)
+    candidates: list[Triples | Winograd] = [triples]
+    if layer.output.width % triples.block == plain.block and plain.fits_block:
+        candidates.append(replace(triples, partner=plain))
     is_dense = (down.stride, down.dilation, across.stride, across.dilation) == (1, 1, 1, 1)
     if is_dense and 3 <= down.size < len(POINTS) and (finish := plan_finish(layer, group=2)):
         candidates += [

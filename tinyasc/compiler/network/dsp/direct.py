@@ -14,9 +14,23 @@ from tinyasc.compiler.network.layers.windows import Convolution
 GROUP = 4
 
 
+@dataclass(frozen=True)
+class Run:
+    """`blocks` of `pixels` each from column `first` on, whose constants begin at word `start`."""
+
+    kernel: "Direct"
+    pixels: int
+    blocks: int
+    first: int = 0
+    start: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Direct(ABC):
-    """`loop_bytes` is how much code the unrolled loop of a dot product may take."""
+    """`loop_bytes` is how much code the unrolled loop of a dot product may take.
+
+    `partner` is a kernel with narrower blocks and its own weights, for the end of each row.
+    """
 
     template: ClassVar[str] = "direct"
     packing: ClassVar[str]
@@ -27,6 +41,7 @@ class Direct(ABC):
     layer: Convolution
     finish: Finish
     loop_bytes: int
+    partner: "Direct | None" = None
 
     @property
     @abstractmethod
@@ -58,30 +73,39 @@ class Direct(ABC):
         return output.width >= self.block and self.block * output.channels < MAX_OFFSET
 
     @property
-    def blocks(self) -> dict[int, int]:
-        """How many blocks of each size make a row. The last whole one may overlap its neighbour."""
+    def runs(self) -> list[Run]:
+        """What makes up a row. Without a partner, the last block may overlap its neighbour."""
         width = self.layer.output.width
         whole, rest = divmod(width, self.block) if self.fits_block else (0, width)
+        if self.partner:
+            last = Run(self.partner, rest, 1, width - rest, self._own_words.size)
+            return [Run(self, self.block, whole), last]
         if whole and rest > 1:
-            whole, rest = whole + 1, 0
-        return {size: count for size, count in ((self.block, whole), (1, rest)) if count}
+            return [Run(self, self.block, whole + 1)]
+        return [
+            x for x in (Run(self, self.block, whole), Run(self, 1, rest, width - rest)) if x.blocks
+        ]
 
     @property
     def cycles(self) -> float:
-        row = sum(count * self.block_cycles(size) for size, count in self.blocks.items())
+        row = sum(run.blocks * run.kernel.block_cycles(run.pixels) for run in self.runs)
         return self.layer.output.height * row * len(self.finish.constants) / GROUP
 
     @property
     def scratch_bytes(self) -> int:
-        return 4 * self.steps * min(max(self.blocks), 2)
+        return 4 * self.steps * min(self.runs[0].pixels, 2)
 
     @cached_property
+    def _own_words(self) -> np.ndarray:
+        return as_words(*self.packed(), self.finish.constants.reshape(-1, 2 * GROUP))[::-1].ravel()
+
+    @property
     def words(self) -> np.ndarray:
-        return as_words(*self.packed(), self.finish.constants.reshape(-1, 2 * GROUP))[::-1]
+        return np.append(self._own_words, self.partner.words) if self.partner else self._own_words
 
     @property
     def functions(self) -> dict[str, list[str]]:
-        return {f"dot{pixels}": self._function(pixels) for pixels in self.blocks}
+        return {f"dot{run.pixels}": run.kernel._function(run.pixels) for run in self.runs}
 
     def _function(self, pixels: int) -> list[str]:
         unrolling = Unrolling(self.steps, self.loop_bytes // self.code_bytes)
