@@ -10,6 +10,9 @@ from tinyasc.cli.output import JsonOption, print_json
 
 def features(
     data: Annotated[str, typer.Argument(help=options.DATA_HELP)] = "demo",
+    model: Annotated[
+        str | None, options.option("Take this model's features. [default: convsep's]")
+    ] = None,
     sample_rate: options.SampleRate = None,
     window_length: options.WindowLength = None,
     hop_length: options.HopLength = None,

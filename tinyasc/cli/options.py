@@ -14,8 +14,10 @@ DataOption = Annotated[str | None, option(f"{DATA_HELP} [default: demo]")]
 FoldOption = Annotated[str | None, option("The test fold.")]
 SchedulerOption = Annotated[str | None, option("Address of a Dask scheduler to work on.")]
 
-SampleRate = Annotated[int | None, option("Hz; the other lengths follow it. [default: 44100]")]
-WindowLength = Annotated[int | None, option("Samples in a frame. [default: 40 ms]")]
+SampleRate = Annotated[
+    int | None, option("Hz; the other lengths follow. [default: 44100; ascnet: 32000]")
+]
+WindowLength = Annotated[int | None, option("Samples in a frame. [default: 40 ms; ascnet: 32 ms]")]
 HopLength = Annotated[int | None, option("Samples between frames. [default: 20 ms]")]
 FftSize = Annotated[int | None, option("[default: the power of two that holds a frame]")]
 Bands = Annotated[int | None, option("Mel bands. [default: 64]")]

@@ -41,6 +41,9 @@ def _train_options(
     teacher: Annotated[list[Path] | None, option("A run to distil from; may be repeated.")] = None,
     qat: Annotated[bool | None, option("End with quantisation-aware training.", "--qat")] = None,
     prune: Annotated[float | None, option("The share of weights to set to zero: 0.5.")] = None,
+    allow_leaks: Annotated[
+        bool | None, option("For timing on stand-in audio; scores mean nothing.", "--allow-leaks")
+    ] = None,
     sample_rate: shared.SampleRate = None,
     window_length: shared.WindowLength = None,
     hop_length: shared.HopLength = None,

@@ -21,6 +21,7 @@ from tinyasc.extraction.feature_set import FeatureSet
 from tinyasc.extraction.store import Store, file_stamp, open_store
 from tinyasc.progress import progress_bar
 from tinyasc.settings.features import FeatureSettings
+from tinyasc.settings.model import ModelSettings
 
 _MOST_LISTED = 200
 _MOST_USUAL_BANDS = 256
@@ -38,10 +39,19 @@ class Extraction(NamedTuple):
 
 
 def features(
-    data: str | Path = "demo", *, scheduler: str | None = None, **settings: Any
+    data: str | Path = "demo",
+    *,
+    model: str | None = None,
+    scheduler: str | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """Fill the feature cache for `data`. `settings` are fields of `FeatureSettings`."""
+    """Fill the feature cache for `data`. `settings` are fields of `FeatureSettings`.
+
+    The others are the DCASE report's, or those that `train` takes for `model`.
+    """
     manifest = load_manifest(data)
+    if model is not None and not manifest.has_arrays:
+        settings = ModelSettings.parse({"model": model}).features_with(settings)
     chosen = feature_settings(manifest, settings)
     with cluster_executor(scheduler) as executor:
         feature_set, _, unreadable, computed = extract_readable(manifest, chosen, executor=executor)

@@ -33,7 +33,9 @@ def require_trainable(
         if finding.stops_training and not (allow_leaks and finding.kind.endswith("_leak"))
     ]
     if stopping:
-        raise InputError(f"{manifest.name}: {'; '.join(map(str, stopping))}")
+        stand_in = len(set(feature_set.copies)) < len(manifest) / 10
+        hint = "; if this is stand-in audio for a timing, give --allow-leaks" if stand_in else ""
+        raise InputError(f"{manifest.name}: {'; '.join(map(str, stopping))}{hint}")
     for finding in [*findings, *clip_findings(manifest, feature_set)]:
         if finding.kind != "clipped":  # loud sounds clip in use too
             log.warning("%s: %s", manifest.name, finding)

@@ -1,6 +1,7 @@
 """From settings to a Keras model."""
 
 from collections.abc import Callable
+from functools import partial
 
 from tinyasc.errors import InputError
 from tinyasc.models.ascnet import ascnet
@@ -13,13 +14,13 @@ from tinyasc.models.simpf import simpf
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.model import ModelSettings
 
-Architecture = Callable[[Tensor, tuple[int, int]], Tensor]
+Architecture = Callable[..., Tensor]
 
 # Each takes a map to one vector, at these widths unless `filters` gives others.
 ARCHITECTURES: dict[str, tuple[Architecture, tuple[int, int]]] = {
-    "ascnet-s": (ascnet, (16, 32)),
-    "ascnet-m": (ascnet, (32, 64)),
-    "ascnet-l": (ascnet, (64, 64)),
+    "ascnet-s": (ascnet, (16, 40)),
+    "ascnet-m": (ascnet, (32, 80)),
+    "ascnet-l": (partial(ascnet, time_stride=1), (48, 88)),
     "convsep": (convsep, (48, 48)),
     "convmixer": (convmixer, (48, 48)),
     "dcase22": (dcase22, (16, 32)),
@@ -41,6 +42,8 @@ def build_model(
             f"filters: {settings.model} takes one width, that of its first layer, up to {widest}; "
             f"got {settings.filters}"
         )
+    if settings.is_ascnet:
+        architecture = partial(architecture, classes=classes, peaks=settings.peaks is not False)
     keras.utils.set_random_seed(seed)
     window = keras.Input((features.bands, features.frames, 1), name="log_mel")
     pooled = simpf(window, settings.pooling) if settings.pooling else window

@@ -1,12 +1,14 @@
 """Which network to build."""
 
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 from pydantic import field_validator
 
 from tinyasc.settings.base import Settings
+from tinyasc.settings.features import FeatureSettings
 
 ModelName = Literal[
     "ascnet-s", "ascnet-m", "ascnet-l", "convsep", "convmixer", "dcase22",
@@ -24,11 +26,15 @@ class Pooling(NamedTuple):
 
 
 class ModelSettings(Settings):
-    """`filters` is "48" or "32-64", and `simpf` is "spectral:0.5" or "max:1/3"."""
+    """`filters` is "48" or "32-64", and `simpf` is "spectral:0.5" or "max:1/3".
+
+    `peaks` says whether ASCNet keeps maxima over time; left out, the training data decides.
+    """
 
     model: ModelName = "ascnet-m"
     filters: str | None = None
     simpf: str | None = None
+    peaks: bool | None = None
 
     @field_validator("model", mode="before")
     @classmethod
@@ -67,6 +73,10 @@ class ModelSettings(Settings):
         return None if factor == 1 else f"{kind}:1/{factor}"
 
     @property
+    def is_ascnet(self) -> bool:
+        return self.model.startswith("ascnet")
+
+    @property
     def widths(self) -> tuple[int, int] | None:
         if self.filters is None:
             return None
@@ -79,6 +89,16 @@ class ModelSettings(Settings):
             return None
         kind, factor = self.simpf.split(":1/")
         return Pooling(kind, int(factor))
+
+    def features_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The audio feature settings that come with the model, and those `given` over them."""
+        if self.model == "dcase22":
+            return {"bands": 40, **given}
+        if not self.is_ascnet:
+            return dict(given)
+        # A 32 ms frame fills an FFT at 16 and 32 kHz, where a 40 ms one needs twice the size.
+        rate = FeatureSettings.parse({"sample_rate": given.get("sample_rate", 32000)}).sample_rate
+        return {"sample_rate": rate, "window_length": round(0.032 * rate), **given}
 
     @property
     def network_name(self) -> str:

@@ -30,6 +30,7 @@ class TrainSettings(ModelSettings):
     background: str | None = None
     microphones: str | None = None
     teacher: tuple[str, ...] = ()
+    allow_leaks: bool = False
     qat: bool = False
     prune: float = Field(0.0, ge=0, le=0.95)
     features: dict[str, Any] = Field(default_factory=dict)
@@ -53,7 +54,7 @@ class TrainSettings(ModelSettings):
             group = next((group for group, names in _GROUPS.items() if name in names), None)
             (values[group] if group else values)[name] = value
         settings = cls.parse(values, origin=origin)
-        FeatureSettings.parse(settings.features, origin=origin)
+        FeatureSettings.parse(settings.features_with(settings.features), origin=origin)
         Recipe.parse(RECIPES[settings.recipe].model_dump() | settings.recipe_changes, origin=origin)
         return settings
 

@@ -15,7 +15,7 @@ from tinyasc.errors import InputError
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.training import TrainSettings
 from tinyasc.sweeps.definition import Grid, Sweep
-from tinyasc.training.preparation import resolve_features
+from tinyasc.training.presets import resolve_features
 
 MAX_POINTS = 10_000
 ALL_FOLDS = "all"

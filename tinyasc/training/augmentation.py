@@ -6,6 +6,7 @@ import numpy as np
 
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.recipes import Recipe
+from tinyasc.training.statistics import eventful
 
 Random = np.random.Generator
 _TINY = np.float32(1e-30)
@@ -26,7 +27,7 @@ class Augmentation:
         """New windows, and `targets` (n, any) mixed as they were."""
         recipe = self.recipe
         if reach := round(recipe.band_shift * self.features.bands):
-            windows = shift_bands(windows, reach, random)
+            windows = shift_events(windows, reach, random, unit=self.unit)
         if recipe.mixup or recipe.microphone_share or recipe.gain_db:
             windows, targets = self._as_sound(windows, targets, random)
         if recipe.mixstyle_share:
@@ -57,10 +58,17 @@ class Augmentation:
         return np.log(power + floor) * unit + offset, targets
 
 
-def shift_bands(windows: np.ndarray, reach: int, random: Random) -> np.ndarray:
-    """A change of pitch: each window moves by up to `reach` bands."""
+def shift_events(windows: np.ndarray, reach: int, random: Random, *, unit: float) -> np.ndarray:
+    """A change of pitch, by up to `reach` bands, for windows whose level moves.
+
+    Another dog barks at another pitch, but a steady sound is known by where its spectrum lies.
+    """
     bands = np.arange(windows.shape[2])
-    sources = (bands + random.integers(-reach, reach + 1, (len(windows), 1))).clip(0, bands[-1])
+    shifts = (
+        random.integers(-reach, reach + 1, (len(windows), 1))
+        * eventful(windows, unit=unit)[:, None]
+    )
+    sources = (bands + shifts).clip(0, bands[-1])
     return np.stack([window[:, source] for window, source in zip(windows, sources, strict=True)])
 
 

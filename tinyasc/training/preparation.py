@@ -1,7 +1,6 @@
 """From settings to all that is fixed before the first step: the split, the features, the record."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,15 +8,14 @@ from tinyasc.data.loading import load_manifest
 from tinyasc.data.manifest import Manifest, tidy_text
 from tinyasc.data.splits import Split, given_test_set, split_clips
 from tinyasc.errors import InputError
-from tinyasc.extraction.cache import extract, feature_settings
+from tinyasc.extraction.cache import extract
 from tinyasc.extraction.checks import require_trainable
 from tinyasc.extraction.feature_set import FeatureSet
 from tinyasc.runs import RunRecord
-from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Decision, Metadata, Provenance
 from tinyasc.settings.training import TrainSettings
 from tinyasc.training import statistics
-from tinyasc.training.presets import preset_features
+from tinyasc.training.presets import resolve_features
 from tinyasc.training.schedules import default_epochs
 
 
@@ -45,12 +43,6 @@ class Prepared:
         return statistics.measure_clips(self.features.select(indices), targets, unit=self.unit)
 
 
-def resolve_features(settings: TrainSettings, manifest: Manifest) -> FeatureSettings:
-    """The user's feature settings, over those of the model and the recipe."""
-    given: dict[str, Any] = preset_features(settings, manifest) | settings.features
-    return feature_settings(manifest, given)
-
-
 def prepare(settings: TrainSettings) -> Prepared:
     manifest, recipe = load_manifest(settings.data), settings.full_recipe
     background = _background_index(settings, manifest)
@@ -61,9 +53,9 @@ def prepare(settings: TrainSettings) -> Prepared:
         fold=settings.fold,
         seed=settings.split_seed,
         validation_share=recipe.validation_share,
-        copies=features.copies,
+        copies=None if settings.allow_leaks else features.copies,
     )
-    require_trainable(manifest, split, features)
+    require_trainable(manifest, split, features, allow_leaks=settings.allow_leaks)
 
     train_features = features.select(split.train)
     normalisation = statistics.normalisation_of(train_features)
@@ -82,6 +74,8 @@ def prepare(settings: TrainSettings) -> Prepared:
         provenance=_provenance(settings, manifest, split),
     )
     epochs = recipe.epochs or default_epochs(len(train_features.windows()[0]))
+    if settings.is_ascnet and settings.peaks is None:
+        settings = settings.changed(peaks=statistics.holds_events(train_features, unit=unit))
     record = RunRecord(
         settings=settings.changed(data=manifest.source),
         recipe=recipe.changed(epochs=epochs),

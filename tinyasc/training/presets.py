@@ -5,6 +5,8 @@ from typing import Any
 
 from tinyasc.audio.recordings import Recording
 from tinyasc.data.manifest import Manifest
+from tinyasc.extraction.cache import feature_settings
+from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.training import TrainSettings
 
 _PROBED_CLIPS = 32
@@ -12,11 +14,12 @@ _SIMPF_FRAME = {"window_length": 1024, "hop_length": 320}
 _LONGEST_WHOLE_CLIP_SECONDS = 30
 
 
-def preset_features(settings: TrainSettings, manifest: Manifest) -> dict[str, Any]:
+def resolve_features(settings: TrainSettings, manifest: Manifest) -> FeatureSettings:
+    """The user's feature settings, over those of the recipe, over those of the model."""
     if manifest.has_arrays:
-        return {}
-    preset = {"bands": 40} if settings.model == "dcase22" else {}
-    return preset | (_whole_clips(settings, manifest) if settings.recipe == "simpf" else {})
+        return feature_settings(manifest, settings.features)
+    preset = _whole_clips(settings, manifest) if settings.recipe == "simpf" else {}
+    return feature_settings(manifest, settings.features_with(preset | settings.features))
 
 
 def _whole_clips(settings: TrainSettings, manifest: Manifest) -> dict[str, Any]:

@@ -39,8 +39,8 @@ class Schedule:
 
 
 def default_epochs(windows: int) -> int:
-    """Examples grow with the root of the data's size, until that would be under 30 epochs."""
-    return int(np.clip(round(4400 / math.sqrt(windows)), 30, 250))
+    """Examples grow with the fourth root of the data's size, between 200 epochs and 20."""
+    return int(np.clip(round(21_000 / windows**0.75), 20, 200))
 
 
 def _epochs_since_best(accuracies: Sequence[float]) -> list[int]:

@@ -17,6 +17,8 @@ _SAMPLED_VALUES = 8_000_000
 _FRAMES_AT_ONCE = 16_384
 # The spread, within a band, of the natural log of mel power in everyday recordings.
 _NATURAL_SPREAD = 3.5
+_EVENT_SWING = 0.8  # 3.5 dB, as the standard deviation of the frames' mean log power
+_EVENT_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +58,7 @@ def measure_clips(features: FeatureSet, targets: np.ndarray, *, unit: float) -> 
 def normalisation_of(features: FeatureSet) -> Normalisation:
     """Each band's mean, and one spread for all: a nearly empty band must not be blown up."""
     settings = features.settings
-    rows, _ = features.windows()
-    step = 1 + len(rows) * settings.frames * settings.bands // _SAMPLED_VALUES
-    frames = features.gather(rows[::step]).reshape(-1, settings.bands)
+    frames = _sampled_windows(features).reshape(-1, settings.bands)
     # Digital silence says nothing of the sounds, and would dominate both figures.
     sounding = frames[np.ptp(frames, axis=1) > 0.01]
     frames = sounding if len(sounding) > 1 else frames
@@ -67,6 +67,24 @@ def normalisation_of(features: FeatureSet) -> Normalisation:
         mean=tuple(map(_rounded, frames.mean(axis=0, dtype=float))),
         std=(_rounded(spread),) * settings.bands,
     )
+
+
+def _sampled_windows(features: FeatureSet) -> np.ndarray:
+    rows, _ = features.windows()
+    step = 1 + len(rows) * features.settings.frames * features.settings.bands // _SAMPLED_VALUES
+    return features.gather(rows[::step])
+
+
+def eventful(windows: np.ndarray, *, unit: float) -> np.ndarray:
+    """Which of `windows` (n, frames, bands) rise and fall in level, as steady sounds do not."""
+    return windows.mean(axis=2).std(axis=1) > _EVENT_SWING * unit
+
+
+def holds_events(features: FeatureSet, *, unit: float) -> bool:
+    """Whether the clips are of events, which their peaks tell apart, more than of scenes."""
+    windows = _sampled_windows(features)
+    sounding = np.ptp(windows, axis=(1, 2)) > 0.01
+    return bool(eventful(windows, unit=unit).sum() > _EVENT_SHARE * sounding.sum())
 
 
 def log_unit(normalisation: Normalisation, settings: FeatureSettings) -> float:
