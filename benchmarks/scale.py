@@ -1,6 +1,6 @@
 """Time and memory at the size of TAU 2022: a tenth of its 169,300 listed clips, then all.
 
-    python benchmarks/scale.py LISTS.zip [--shares 0.1 1] [--model convsep]
+    python benchmarks/scale.py LISTS.zip [--shares 0.1 1] [--model ascnet-s]
 
 LISTS.zip is the data set's `.meta.zip`. The audio is a stand-in: every file is a full second of
 24-bit WAV that starts with its own noise and goes on as a hole in the file, so no two are alike
@@ -90,11 +90,11 @@ def measure(arguments, folder):
 
 def steps(model):
     tinyasc = ["-m", "tinyasc"]
-    train = ["train", "--data", "tau", "--model", model, "--recipe", "paper", "--epochs", "1"]
+    train = ["train", "--data", "tau", "--model", model, "--epochs", "1"]
     return {
-        "extraction": [*tinyasc, "features", "tau"],
+        "extraction": [*tinyasc, "features", "tau", "--model", model],
         "warm start to first batch": ["-c", UNTIL_FIRST_BATCH, *train, "--out", "stopped"],
-        "training one epoch": [*tinyasc, *train, "--out", "run"],
+        "one epoch, and the refit": [*tinyasc, *train, "--out", "run"],
         "export": [*tinyasc, "export", "run", "--int8", "-o", "model.tflite"],
         "evaluation": [*tinyasc, "evaluate", "model.tflite", "--data", "tau"],
     }
@@ -104,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("lists", type=Path)
     parser.add_argument("--shares", type=float, nargs="+", default=[0.1, 1])
-    parser.add_argument("--model", default="convsep")
+    parser.add_argument("--model", default="ascnet-s")
     options = parser.parse_args()
     print(f"{'step':28}{'clips':>9}{'seconds':>9}{'peak MB':>9}")
     for share in options.shares:
