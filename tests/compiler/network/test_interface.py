@@ -55,6 +55,15 @@ def test_sequences_and_batches_of_dense_layers(tmp_path):
     check_on_host([case(net.graph(net.reshape(net.softmax(joined), (1, 48))))], tmp_path)
 
 
+def test_scores_that_are_rescaled_at_the_end(tmp_path):
+    net = Net((1, 9))
+    logits = net.dense(net.input, 7)
+    endings = net.unary("LOGISTIC", logits), net.softmax(logits)
+    graphs = [net.graph(net.unary("QUANTIZE", scores)) for scores in endings]
+    check_on_host([case(graph) for graph in graphs], tmp_path)
+    assert all(compile_network(g).logits.zero_point == logits.zero_point for g in graphs)
+
+
 def test_operators_that_only_work_out_a_shape_are_left_out():
     net = Net((1, 2, 3))
     shape = net.operator("SHAPE", [net.input], net.tensor((3,), dtype="int32"))

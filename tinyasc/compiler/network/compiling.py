@@ -10,7 +10,7 @@ from tinyasc.compiler.network.dsp.choosing import SHORT_LOOP_BYTES, choose_kerne
 from tinyasc.compiler.network.layers.base import Layer
 from tinyasc.compiler.network.lowering import lower
 from tinyasc.compiler.network.lowering.builder import quantisation
-from tinyasc.compiler.network.passes import PASSES
+from tinyasc.compiler.network.passes import PASSES, drop_unused
 from tinyasc.compiler.network.writing import function_names, title, write_files
 from tinyasc.errors import InputError
 from tinyasc.graph.costs import operator_macs
@@ -44,7 +44,7 @@ def compile_network(
     _check_options(name, target, optimize)
     goal = GOALS[optimize]
     lowered = lower(graph, table_pixels=goal.table_pixels)
-    layers = lowered.layers
+    layers, scoring = lowered.layers, lowered.scoring and drop_unused(lowered.scoring)
     if sum(layer.step_count for layer in layers) > MAX_STEPS:
         raise InputError(f"{graph.name}: cannot compile the model: it has too many rows")
     for rewrite in PASSES:
@@ -55,7 +55,7 @@ def compile_network(
     edges = {key: _edge(getattr(lowered, key)) for key in ("input", "output", "logits")}
     files = write_files(
         layers,
-        lowered.scoring,
+        scoring,
         plan,
         edges,
         name=name,
@@ -65,7 +65,7 @@ def compile_network(
     macs = operator_macs(graph)
     described = tuple(
         _describe(layer, function_names(layer, f"{name}_layer{index}"), plan, macs)
-        for index, layer in enumerate(layers + lowered.scoring)
+        for index, layer in enumerate(layers + scoring)
     )
     return records.Network(name, target, optimize, files, plan.size, **edges, layers=described)
 
