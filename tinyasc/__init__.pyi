@@ -1,3 +1,4 @@
+from .audio.spectrograms import spectrogram as spectrogram
 from .conversion.exporting import export as export
 from .data.catalogue import list_datasets as list_datasets
 from .data.downloads import download as download
@@ -12,6 +13,7 @@ from .evaluation.submission import submit as submit
 from .extraction.cache import features as features
 from .extraction.checks import check_data as check_data
 from .graph.checking import check as check
+from .models.pooling import pool as pool
 from .reports.page import report as report
 from .sweeps.crossvalidation import cross_validate as cross_validate
 from .sweeps.running import sweep as sweep
