@@ -110,6 +110,17 @@ def test_a_full_scale_sine_is_at_minus_3_db():
     assert window_levels(log_mel(sine, DEFAULT), DEFAULT) == pytest.approx(-3, abs=0.2)
 
 
+@pytest.mark.parametrize("seconds", [1, 1.31, 3])
+@pytest.mark.parametrize(
+    "given", [{}, {"sample_rate": 32000, "window_length": 1024}, {"hop_length": 320}]
+)
+def test_a_dc_offset_is_no_sound(given, seconds):
+    settings = FeatureSettings(**given)
+    frames = log_mel(np.full(round(seconds * settings.sample_rate), 0.01, np.float32), settings)
+    windows = frames[window_starts(len(frames), settings)[:, None] + np.arange(settings.frames)]
+    assert window_levels(windows, settings).max() < -80
+
+
 def test_empty_bands_are_refused():
     with pytest.raises(InputError, match="of 256 mel bands would be empty"):
         mel_bank(FeatureSettings(window_length=256, bands=256))

@@ -48,7 +48,7 @@ def heard(request, front_end):
 def test_windows_are_decided_as_in_python(heard):
     listener, results, python = heard
     loud = python.weights > 0
-    assert 4 < (~loud).sum() < 12
+    assert 4 < (~loud).sum() < 16
     np.testing.assert_allclose(results["scores"], python.probabilities * loud[:, None], atol=1e-6)
     labels = top_class(python.probabilities, listener)
     assert results["label"].tolist() == np.where(loud, labels, SILENT).tolist()

@@ -49,6 +49,17 @@ def frame_powers(frames: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     return np.exp(frames) @ level_weights(settings)
 
 
+def edge_frames(settings: FeatureSettings) -> int:
+    """The frames at each end of a window that its level leaves out.
+
+    They may reach into the zeros around a recording, where a DC offset is a step and sounds.
+    """
+    reaching = -(-settings.window_length // (2 * settings.hop_length))
+    return min(reaching, settings.frames // 4) if settings.source == "audio" else 0
+
+
 def window_levels(windows: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Level in dBFS of log-mel windows (..., frames, bands). A full-scale sine has -3."""
-    return 10 * np.log10(frame_powers(windows, settings).mean(axis=-1))
+    edge = edge_frames(settings)
+    powers = frame_powers(windows, settings)[..., edge : settings.frames - edge]
+    return 10 * np.log10(powers.mean(axis=-1))

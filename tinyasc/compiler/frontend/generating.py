@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tinyasc.audio.mel import hann_window, level_weights
-from tinyasc.audio.windows import shortest_tail
+from tinyasc.audio.windows import edge_frames, shortest_tail
 from tinyasc.compiler.ctext import render
 from tinyasc.compiler.frontend.fft import plan_fft
 from tinyasc.compiler.frontend.melruns import mel_runs
@@ -57,6 +57,7 @@ def front_end_sources(
         runs=mel_runs(features),
         band_factors=_band_factors(metadata, scale, zero_point),
         shortest_tail=shortest_tail(features),
+        edge_frames=edge_frames(features),
     )
     return files
 
