@@ -4,10 +4,12 @@ import importlib
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
-from tinyasc.errors import TinyascError
+from tinyasc.errors import TinyascError, is_out_of_memory
+from tinyasc.text import printable
 
 COMMAND_MODULES = (
     "data", "features", "train", "export", "check", "evaluate", "predict", "benchmark", "compile",
@@ -22,8 +24,20 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tinyasc {version('tinyasc')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _group() -> None:
+def _group(
+    _version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version)
+    ] = False,
+) -> None:
     pass
 
 
@@ -39,14 +53,23 @@ def run(arguments: list[str]) -> int:
         return _fail(str(error), error.exit_status)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
-    except typer.Abort:
+    except (typer.Abort, KeyboardInterrupt):
         return 130
     except typer.TyperException as error:
         return _fail(error.format_message(), 2)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        return _fail("out of memory; a smaller network, window or --batch-size needs less", 2)
+
+
+class _PlainNotes(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(record.getMessage())
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"error: {message}", file=sys.stderr)
+    print(*map(printable, f"error: {message}".split("\n")), sep="\n", file=sys.stderr)
     return status
 
 
@@ -55,7 +78,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("tinyasc")
-    logger.addHandler(logging.StreamHandler())
+    logger.addHandler(handler := logging.StreamHandler())
+    handler.setFormatter(_PlainNotes())
     logger.setLevel(logging.INFO)
     logger.propagate = False
     sys.exit(run(sys.argv[1:]))

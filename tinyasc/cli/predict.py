@@ -14,6 +14,7 @@ from tinyasc.cli.options import given
 from tinyasc.cli.output import JsonOption, print_json, print_table
 from tinyasc.data.cells import safe_cell
 from tinyasc.errors import InputError
+from tinyasc.text import printable
 
 logger = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def _print_labels(results: Sequence[Entry], labels: Sequence[str], style: str) -
 def _print_timelines(results: Sequence[Entry], style: str) -> None:
     if style == "table":
         for result in results:
-            print(result["file"])
+            print(printable(result["file"]))
             _print_spans(result["segments"], style)
     else:
         _print_spans(({"file": r["file"]} | s for r in results for s in r["segments"]), style)

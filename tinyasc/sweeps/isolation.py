@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from tinyasc.errors import TinyascError
+from tinyasc.errors import TinyascError, is_out_of_memory
 
 # TensorFlow never frees all that a model took, and takes seconds to import.
 _JOBS_PER_PROCESS = 25
@@ -93,9 +93,9 @@ def attempt(job: Job) -> Any:
         return Failure(str(error), refused=True)
     except Exception as error:
         logger.debug("a job failed", exc_info=True)
-        exhausted = isinstance(error, MemoryError) or "ResourceExhausted" in type(error).__name__
-        text = " ".join(str(error).split())[:300]
-        return Failure("out of memory" if exhausted else f"{type(error).__name__}: {text}")
+        if is_out_of_memory(error):
+            return Failure("out of memory")
+        return Failure(f"{type(error).__name__}: {' '.join(str(error).split()):.300}")
 
 
 def serve() -> None:
