@@ -5,6 +5,7 @@ import pytest
 
 from tests.layouts import write_lines, write_sound
 from tinyasc.data.cells import safe_cell
+from tinyasc.data.demo import SYNTHETIC_MARK
 from tinyasc.data.loading import load_manifest
 from tinyasc.errors import InputError
 
@@ -137,3 +138,10 @@ def test_a_list_that_tinyasc_wrote_reads_back(load):
 @pytest.mark.parametrize("value", ["dog", "a=b", "", -1.5, None])
 def test_other_cells_stay(value):
     assert safe_cell(value) == value
+
+
+def test_synthetic_sound_stays_so_through_a_list_elsewhere(tmp_path):
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set" / SYNTHETIC_MARK).touch()
+    (tmp_path / "split.csv").write_text(f"filename,label\n{tmp_path}/set/dog/a.wav,dog")
+    assert load_manifest(tmp_path / "split.csv").synthetic

@@ -12,6 +12,8 @@ from tinyasc.data.splits import split_clips
 from tinyasc.errors import InputError
 from tinyasc.extraction.cache import extract, feature_settings
 from tinyasc.extraction.checks import check_data, require_trainable
+from tinyasc.settings.training import TrainSettings
+from tinyasc.training import preparation
 
 
 @pytest.fixture
@@ -160,3 +162,27 @@ def test_a_low_rate_in_one_class_is_refused_until_all_are_heard_alike(data):
 def test_the_real_tut_arrays_are_trainable(shared):
     result = check_data(shared / "data/tut2016", fold="1")
     assert (result["clips"], len(result["classes"]), result["problems"]) == (1170, 15, [])
+
+
+def test_a_small_class_may_have_only_low_rates_by_chance(tmp_path):
+    rates = {"cat": [16000] + [44100] * 7, "dog": [16000, 44100] * 4, "owl": [16000] * 3}
+    for label, each in rates.items():
+        (tmp_path / label).mkdir()
+        for index, rate in enumerate(each):
+            noise = np.random.default_rng([index, *label.encode()]).normal(0, 0.1, rate // 2)
+            soundfile.write(tmp_path / label / f"{index}.wav", noise, rate)
+    assert check_data(tmp_path)["trainable"]
+
+
+def test_the_check_is_of_the_features_and_the_split_that_train_takes(tmp_path):
+    layouts.class_folders(tmp_path, files=20, seconds=0.3)
+    layouts.class_folders(tmp_path, ("owl",), files=20, seconds=0.3, rate=32000)
+    checked, prepared = check_data(tmp_path), preparation.prepare(TrainSettings(data=str(tmp_path)))
+    assert checked["trainable"]
+    assert checked["splits"]["validation"]["clips"] == len(prepared.split.validation) == 6
+    assert not check_data(tmp_path, model="convsep")["trainable"]
+
+
+def test_a_class_that_no_score_covers_is_pointed_out(data):
+    layouts.class_folders(data, ("owl",), files=1)
+    assert problems(data) == {"untested_class": ["owl"]}

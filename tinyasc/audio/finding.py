@@ -10,6 +10,7 @@ AUDIO_SUFFIXES = (
     ".oga", ".ogg", ".opus", ".rf64", ".snd", ".sph", ".w64", ".wav", ".wave", ".weba", ".webm",
     ".wma", ".wv",
 )  # fmt: skip
+ARRAY_SUFFIX = ".npy"
 _LITTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 

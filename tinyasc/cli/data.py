@@ -7,6 +7,7 @@ import typer
 
 from tinyasc.cli import options
 from tinyasc.cli.output import JsonOption, print_json, print_table
+from tinyasc.text import printable
 
 _BREAKDOWNS = {"classes": "class", "splits": "split", "folds": "fold", "devices": "device"}
 _MOST_SHOWN = 10
@@ -49,8 +50,11 @@ def download(
 
 def check(
     data: Annotated[str, typer.Argument(help=options.DATA_HELP)] = "demo",
+    model: Annotated[
+        str | None, options.option("Check for this model's features. [default: ascnet-m]")
+    ] = None,
     fold: options.FoldOption = None,
-    seed: Annotated[int, typer.Option(min=0, help="For the sets that are drawn.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="As train's --split-seed.")] = 0,
     sample_rate: options.SampleRate = None,
     bands: options.Bands = None,
     fmax: options.Fmax = None,
@@ -60,7 +64,7 @@ def check(
     from tinyasc.extraction.checks import check_data
 
     settings = options.given(sample_rate=sample_rate, bands=bands, fmax=fmax)
-    result = check_data(data, fold=fold, seed=seed, **settings)
+    result = check_data(data, model=model, fold=fold, seed=seed, **settings)
     (print_json if as_json else _print_check)(result)
     if not result["trainable"]:
         raise typer.Exit(1)
@@ -84,7 +88,7 @@ def _print_check(result: dict[str, Any]) -> None:
         items = problem["items"]
         shown = items if problem["kind"] == "unreadable" else items[:_MOST_SHOWN]
         for item in shown:
-            print(f"  {item if item.isprintable() else ascii(item)}")
+            print(f"  {printable(item)}")
         if len(shown) < len(items):
             print(f"  and {len(items) - len(shown):,} more; --json lists them all")
     print("\nReady for training." if result["trainable"] else "\nNot ready for training.")

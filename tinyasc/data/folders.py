@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tinyasc.audio.finding import find_audio, is_hidden
-from tinyasc.data.manifest import ARRAY_SUFFIX, SPLIT_NAMES, Clip, Manifest, build_manifest
+from tinyasc.audio.finding import ARRAY_SUFFIX, find_audio, is_hidden
+from tinyasc.data.manifest import SPLIT_NAMES, Clip, Manifest, build_manifest
 from tinyasc.errors import InputError
 
 # Names that tell which recording, place or speaker a file was cut from.

@@ -25,6 +25,13 @@ log = logging.getLogger(__name__)
 
 def load_manifest(data: str | Path = "demo") -> Manifest:
     """Read a folder, a manifest file or a known data set. No audio is decoded."""
+    manifest = _read(data)
+    # The mark goes with the sounds, also through a part of the set or a list such as split.csv.
+    above = Path(manifest.clips["path"].iloc[0]).parents
+    return replace(manifest, synthetic=any((each / SYNTHETIC_MARK).exists() for each in above))
+
+
+def _read(data: str | Path) -> Manifest:
     path = Path(data).expanduser()
     if data == "demo":
         if path.is_dir():
@@ -57,10 +64,6 @@ def _read_named(name: str) -> Manifest:
 def _read_folder(folder: Path) -> Manifest:
     if (folder / UNFINISHED).exists():
         raise InputError(f"{folder}: the download is unfinished; run `tinyasc data download` again")
-    return replace(_recognise(folder), synthetic=(folder / SYNTHETIC_MARK).exists())
-
-
-def _recognise(folder: Path) -> Manifest:
     entries = sorted(entry for entry in folder.iterdir() if not is_hidden(entry.name))
     tables = [entry for entry in entries if entry.suffix.lower() in (".csv", ".tsv")]
     if named := [table for table in tables if table.stem.lower() == "manifest"]:

@@ -12,11 +12,11 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from tinyasc.audio.finding import ARRAY_SUFFIX
 from tinyasc.errors import InputError
 
 MAX_CLIPS = 5_000_000
 MAX_CLASSES = 2_000
-ARRAY_SUFFIX = ".npy"
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "validate", "valid", "val", "dev"), "validation"),

@@ -27,7 +27,7 @@ class Split:
 def split_clips(
     manifest: Manifest,
     *,
-    fold: str | None = None,
+    fold: str | int | None = None,
     seed: int = 0,
     validation_share: float = 0.2,
     copies: np.ndarray | None = None,
@@ -53,7 +53,7 @@ def split_clips(
     return Split(train, validation, test, test_fold)
 
 
-def given_test_set(manifest: Manifest, fold: str | None) -> tuple[np.ndarray, str | None]:
+def given_test_set(manifest: Manifest, fold: str | int | None) -> tuple[np.ndarray, str | None]:
     """The clips of `fold`, else those marked as test, else the last fold; and the fold's name.
 
     The indices are empty for data that has neither.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinyasc.audio.finding import AUDIO_SUFFIXES, find_audio
+from tinyasc.audio.finding import ARRAY_SUFFIX, AUDIO_SUFFIXES, find_audio
 from tinyasc.audio.logmel import log_mel_blocks
 from tinyasc.audio.recordings import Recording
 from tinyasc.audio.streams import Stream
@@ -19,7 +19,6 @@ from tinyasc.settings.features import FeatureSettings
 
 STANDARD_INPUT = "-"
 WINDOWS_AT_ONCE = 32
-_ARRAY_SUFFIX = ".npy"
 
 Batch = tuple[np.ndarray, np.ndarray]
 
@@ -33,7 +32,7 @@ def find_inputs(paths: Iterable[str | Path], settings: FeatureSettings) -> list[
             raise InputError("the name of an input is empty")
         if path == STANDARD_INPUT or not Path(path).is_dir():
             found.append(path)
-        elif files := find_audio(path, suffixes=(_ARRAY_SUFFIX,) if arrays else AUDIO_SUFFIXES):
+        elif files := find_audio(path, suffixes=(ARRAY_SUFFIX,) if arrays else AUDIO_SUFFIXES):
             found += files
         elif arrays:
             raise InputError(f"{path}: no .npy files in it, and the model was trained on arrays")
@@ -58,7 +57,7 @@ class Source:
 
     def windows(self) -> Iterator[Batch]:
         """Batches of first frames (n,) and log-mel windows (n, frames, bands)."""
-        is_array = self.name.lower().endswith(_ARRAY_SUFFIX)
+        is_array = self.name.lower().endswith(ARRAY_SUFFIX)
         if is_array != (self.settings.source == "arrays"):
             raise InputError(
                 f"{self.name}: the model was trained on audio, and takes no .npy features"

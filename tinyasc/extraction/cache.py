@@ -50,9 +50,8 @@ def features(
     The others are the DCASE report's, or those that `train` takes for `model`.
     """
     manifest = load_manifest(data)
-    if model is not None and not manifest.has_arrays:
-        settings = ModelSettings.parse({"model": model}).features_with(settings)
-    chosen = feature_settings(manifest, settings)
+    network = None if model is None else ModelSettings.parse({"model": model})
+    chosen = feature_settings(manifest, settings, model=network)
     with cluster_executor(scheduler) as executor:
         feature_set, _, unreadable, computed = extract_readable(manifest, chosen, executor=executor)
     _require_none(unreadable)
@@ -69,9 +68,12 @@ def features(
     }
 
 
-def feature_settings(manifest: Manifest, given: Mapping[str, Any]) -> FeatureSettings:
-    """Validate the settings that a user gave. Arrays bring their own number of bands."""
+def feature_settings(
+    manifest: Manifest, given: Mapping[str, Any], *, model: ModelSettings | None = None
+) -> FeatureSettings:
+    """The settings that a user gave, over `model`'s. Arrays bring their own number of bands."""
     if not manifest.has_arrays:
+        given = model.features_with(given) if model else given
         settings = FeatureSettings.parse({**given, "source": "audio"})
         mel_bank(settings)
         return settings

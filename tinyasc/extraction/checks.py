@@ -15,6 +15,8 @@ from tinyasc.errors import InputError
 from tinyasc.extraction.cache import extract_readable, feature_settings
 from tinyasc.extraction.feature_set import FeatureSet
 from tinyasc.extraction.findings import Finding, clip_findings, fold_findings, split_findings
+from tinyasc.settings.model import ModelSettings
+from tinyasc.settings.recipes import RECIPES
 
 log = logging.getLogger(__name__)
 
@@ -42,23 +44,32 @@ def require_trainable(
 
 
 def check_data(
-    data: str | Path = "demo", *, fold: str | None = None, seed: int = 0, **settings: Any
+    data: str | Path = "demo",
+    *,
+    model: str | None = None,
+    fold: str | int | None = None,
+    seed: int = 0,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Counts and hours by class, split, fold and device, and the `problems` found.
 
     `trainable` is false if one of them stops training. The features stay in the cache.
-    `settings` are fields of `FeatureSettings`.
+    They and the split are those of `train` for `model`; `settings` are `FeatureSettings`' fields.
     """
+    network = ModelSettings.parse({} if model is None else {"model": model})
     listed = load_manifest(data)
     given_test_set(listed, fold)  # refuses a wrong fold before the slow part
     feature_set, readable, unreadable, _ = extract_readable(
-        listed, feature_settings(listed, settings)
+        listed, feature_settings(listed, settings, model=network)
     )
     manifest = listed.select(readable)
     findings = [Finding("unreadable", "unreadable", tuple(unreadable), True)] if unreadable else []
     split = None
+    share = RECIPES["default"].validation_share
     try:
-        split = split_clips(manifest, fold=fold, seed=seed, copies=feature_set.copies)
+        split = split_clips(
+            manifest, fold=fold, seed=seed, validation_share=share, copies=feature_set.copies
+        )
     except InputError as error:
         findings.append(Finding("no_split", str(error), stops_training=True))
     else:

@@ -16,6 +16,7 @@ _CLIPPED_SHARE = 0.001
 _SHORT_SHARE = 0.25  # of a window
 _NARROW_SHARE = 0.7  # of the mel range; lossy codecs, which stop near 16 kHz, stay above it
 _TELLING_GAP = 0.8  # between two classes' shares of recordings at a low rate
+_CHANCE = 0.01  # a gap more likely than this among mixed rates is an accident of a small class
 _PUBLISHED_LEAK_SHARE = 0.01  # every published score includes so small a flaw of an official split
 
 
@@ -78,21 +79,31 @@ def split_findings(manifest: Manifest, split: Split, feature_set: FeatureSet) ->
         # A rare tag without examples only scores badly; a class without any is never answered.
         stops = not manifest.multi_label
         yield Finding("missing_class", "classes without a training clip", missing, stops)
+    tested = manifest.targets[split.test].any(axis=0)
+    if untested := tuple(manifest.classes[index] for index in np.flatnonzero(trained & ~tested)):
+        yield Finding("untested_class", "no test clip, so no score, for the classes", untested)
     if feature_set.silent[split.train].all():
         yield Finding("all_silent", "every training clip is silent", stops_training=True)
-    yield from _telling_rates(manifest, split, feature_set)
+    yield from _telling_rates(manifest, feature_set)
     yield from _leaks(manifest, split, feature_set.copies)
 
 
-def _telling_rates(manifest: Manifest, split: Split, feature_set: FeatureSet) -> Iterator[Finding]:
+def _telling_rates(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Finding]:
     """Empty top bands are learnt at once if only some classes have them."""
-    rates = feature_set.facts["native_rate"].to_numpy()[split.train]
-    targets = manifest.targets[split.train]
+    rates, targets = feature_set.facts["native_rate"].to_numpy(), manifest.targets
     totals = targets.sum(axis=0)
     judged = np.flatnonzero(totals >= (20 if manifest.multi_label else 1))
     for rate in np.unique(rates[rates < 2 * feature_set.settings.fmax]):
-        shares = targets[rates <= rate].sum(axis=0)[judged] / totals[judged]
-        if len(shares) and np.ptp(shares) >= _TELLING_GAP:
+        narrow = targets[rates <= rate].sum(axis=0)
+        shares = narrow[judged] / totals[judged]
+        if not len(shares) or np.ptp(shares) < _TELLING_GAP:
+            continue
+        from scipy.stats import hypergeom
+
+        # Each class against the rest: how likely as many, or as few, narrow clips are by chance.
+        drawn = hypergeom(len(rates), (rates <= rate).sum(), totals[judged])
+        chances = np.minimum(drawn.sf(narrow[judged] - 1), drawn.cdf(narrow[judged]))
+        if chances.min() < _CHANCE:
             low, high = (manifest.classes[judged[i]] for i in (shares.argmax(), shares.argmin()))
             message = (
                 f"bandwidth gives the label away: {low!r} is recorded at up to {rate} Hz and "

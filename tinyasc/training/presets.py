@@ -16,10 +16,9 @@ _LONGEST_WHOLE_CLIP_SECONDS = 30
 
 def resolve_features(settings: TrainSettings, manifest: Manifest) -> FeatureSettings:
     """The user's feature settings, over those of the recipe, over those of the model."""
-    if manifest.has_arrays:
-        return feature_settings(manifest, settings.features)
-    preset = _whole_clips(settings, manifest) if settings.recipe == "simpf" else {}
-    return feature_settings(manifest, settings.features_with(preset | settings.features))
+    whole = settings.recipe == "simpf" and not manifest.has_arrays
+    preset = _whole_clips(settings, manifest) if whole else {}
+    return feature_settings(manifest, preset | settings.features, model=settings)
 
 
 def _whole_clips(settings: TrainSettings, manifest: Manifest) -> dict[str, Any]:
