@@ -4,9 +4,10 @@ import csv
 import hashlib
 import io
 import json
+import math
 import os
-import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,9 @@ RUN_VERSION = 1
 RUNS = Path("runs")
 RECORD, SPLIT, CALIBRATION = "run.json", "split.csv", "calibration.npz"
 HISTORY, WEIGHTS, RESULT = "history.csv", "weights.npz", "result.json"
+HISTORY_COLUMNS = (
+    "epoch", "phase", "learning_rate", "loss", "accuracy", "validation_loss", "validation_accuracy",
+)  # fmt: skip
 
 
 class RunRecord(Settings):
@@ -63,24 +67,21 @@ class Run:
 
     def history(self) -> list[dict[str, Any]]:
         """A row for each epoch: `phase` is text, the others are numbers or None."""
-        return [
-            {
-                key: text if key == "phase" else float(text) if text else None
-                for key, text in row.items()
-            }
-            for row in _read_table(self.folder / HISTORY)
-        ]
+        with _reading(self.folder / HISTORY) as path:
+            return [
+                {key: float(row[key]) if row[key] else None for key in HISTORY_COLUMNS[2:]}
+                | {"epoch": int(row["epoch"]), "phase": row["phase"]}
+                for row in _read_table(path)
+            ]
 
     def clips(self, *splits: str) -> set[tuple[str, float, float]]:
         """The path, start and end of every clip in one of `splits`."""
-        try:
+        with _reading(self.folder / SPLIT) as path:
             return {
                 (row["filename"], float(row["start"] or 0), float(row["end"] or "inf"))
-                for row in _read_table(self.folder / SPLIT)
+                for row in _read_table(path)
                 if row["split"] in splits
             }
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{self.folder / SPLIT}: damaged") from None
 
 
 def open_run(folder: str | Path | None = None) -> Run:
@@ -91,7 +92,10 @@ def open_run(folder: str | Path | None = None) -> Run:
     record = read_record(path)
     if not (path / RESULT).is_file():
         raise InputError(f"{path}: training has not finished; repeat its train command to resume")
-    return Run(path, record, _read_json(path / RESULT) | {"run": str(path)})
+    result = _read_json(path / RESULT)
+    if not all(isinstance(result.get(side), dict) for side in ("validation", "test")):
+        raise InputError(f"{path / RESULT}: damaged: it has no scores")
+    return Run(path, record, result | {"run": str(path)})
 
 
 def read_record(folder: Path) -> RunRecord:
@@ -127,11 +131,24 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_whole(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    """Whatever goes wrong in parsing a run's file is damage: zip alone has six errors for it."""
+    if not path.is_file():
+        raise InputError(f"{path}: missing from the run")
     try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
+        yield path
+    except PermissionError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{path}: damaged: it has no {error}") from None
+    except Exception as error:
         raise InputError(f"{path}: damaged: {error}") from None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    with _reading(path):
+        content = json.loads(path.read_bytes())
     if not isinstance(content, dict):
         raise InputError(f"{path}: damaged: not a JSON object")
     return content
@@ -143,13 +160,11 @@ def write_arrays(path: Path, arrays: Iterable[np.ndarray]) -> None:
 
 
 def read_arrays(path: Path) -> list[np.ndarray]:
-    try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
-            return [archive[f"arr_{index}"] for index in range(len(archive))]
-    except FileNotFoundError:
-        raise InputError(f"{path}: missing from the run") from None
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: damaged: {error}") from None
+    with _reading(path), np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        arrays = [archive[f"arr_{index}"] for index in range(len(archive))]
+        if not all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f"):
+            raise ValueError("its values are not all finite")
+    return arrays
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -158,9 +173,24 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[objec
     write_whole(path, text.getvalue().encode(errors="surrogateescape"))
 
 
+def write_manifest(path: Path, manifest: Manifest, column: str, values: Iterable[object]) -> None:
+    """A manifest file that points at the clips where they are, with a `split` or `fold` column."""
+    rows = (
+        (
+            clip.path,
+            ";".join(manifest.classes[index] for index in np.flatnonzero(targets)),
+            *(value, clip.group, clip.device, clip.start or None),
+            clip.end if math.isfinite(clip.end) else None,
+        )
+        for clip, targets, value in zip(
+            manifest.clips.itertuples(), manifest.targets, values, strict=True
+        )
+    )
+    labels = "labels" if manifest.multi_label else "label"
+    write_table(path, ("filename", labels, column, "group", "device", "start", "end"), rows)
+
+
 def _read_table(path: Path) -> list[dict[str, str]]:
-    if not path.is_file():
-        raise InputError(f"{path}: missing from the run")
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
         return list(csv.DictReader(stream))
 

@@ -62,6 +62,12 @@ def test_a_run_exports_without_its_data(run, tmp_path, tones):
     assert (result["float"], result["agreement"], result["int8_only"]) == (None, 1, False)
 
 
+def test_a_run_whose_split_lists_no_test_clips_exports_without_scores(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / "split.csv").write_text("")
+    assert tinyasc.export(copy)["exported"] is None
+
+
 def test_pruned_and_quantisation_aware_weights_reach_tflite_micro(small, tones):
     result = tinyasc.train(**small | {"filters": 16, "prune": 0.5, "qat": True})
     assert {epoch["phase"] for epoch in open_run().history()} == {"train", "prune", "qat"}
@@ -87,9 +93,11 @@ def test_a_student_learns_from_a_teacher_with_other_features(run, small):
     assert student["test"]["clip_accuracy"] == 1
 
 
-def test_a_teacher_that_has_met_the_test_clips_is_refused(run, small):
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_teacher_that_has_met_the_test_clips_is_refused(run, small, tones, copied):
+    data = shutil.copytree(tones, "elsewhere/copy") if copied else tones
     with pytest.raises(InputError, match=r"trained on \d of this run's test clips"):
-        tinyasc.train(**small | {"teacher": run, "split_seed": 1})
+        tinyasc.train(**small | {"data": data, "teacher": run, "split_seed": 1})
     assert not Path("runs").exists()
 
 

@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+import threading
 
 import filelock
 import numpy as np
@@ -11,6 +12,7 @@ import tinyasc
 from tinyasc import InputError
 from tinyasc.runs import open_run
 from tinyasc.training import fitting
+from tinyasc.training.augmentation import Augmentation
 
 
 def same_weights(first, second):
@@ -126,3 +128,37 @@ def test_a_cut_file_of_a_run_is_named(cli, run, tmp_path, name):
     outcome = cli("export", copy, "--int8")
     assert outcome.status == 2
     assert f"{name}: damaged" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("history.csv", lambda content: content.replace(b",", b";")),
+        ("history.csv", lambda content: content.replace(b"0.", b"zero.")),
+        ("split.csv", lambda content: content + b'"' + b"x" * 200_000),
+        ("result.json", lambda content: b"{}"),
+        ("weights.npz", lambda content: content.replace(b"PK\1\2-\3-\0\0", b"PK\1\2-\3-\0\1")),
+    ],
+)
+def test_an_edited_file_of_a_run_is_named(run, tmp_path, name, edit):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / name).write_bytes(edit((run / name).read_bytes()))
+
+    def read_all():
+        opened = open_run(copy)
+        return opened.history(), opened.clips("test"), opened.weights()
+
+    with pytest.raises(InputError, match=f"{name}: damaged"):
+        read_all()
+
+
+@pytest.mark.parametrize(("fault", "status"), [(KeyboardInterrupt, 130), (MemoryError, 2)])
+def test_a_fault_while_a_batch_is_made_ends_the_command(cli, small, monkeypatch, fault, status):
+    def failing(*_):
+        raise fault
+
+    monkeypatch.setattr(Augmentation, "apply", failing)
+    threads = threading.active_count()
+    outcome = cli("train", *(f"--{name.replace('_', '-')}={small[name]}" for name in small))
+    assert (outcome.status, threading.active_count()) == (status, threads)
+    assert ("out of memory" in outcome.err) == (fault is MemoryError)

@@ -16,7 +16,7 @@ from tinyasc.extraction.feature_set import FeatureSet
 from tinyasc.graph.ir import Graph
 from tinyasc.models.framework import keras
 from tinyasc.models.trained import logits_function
-from tinyasc.runs import Run, clip_keys
+from tinyasc.runs import SPLIT, Run, clip_keys
 from tinyasc.runtimes.loading import load_runtime
 
 logger = logging.getLogger(__name__)
@@ -50,6 +50,8 @@ def compare(run: Run, model: keras.Model, graph: Graph) -> dict[str, Any]:
 def held_out_clips(run: Run) -> tuple[Manifest, FeatureSet]:
     """The clips that the run held out, whatever has been added to its data since."""
     manifest, wanted = load_manifest(run.record.settings.data), run.clips("test")
+    if not wanted:
+        raise InputError(f"{run.folder / SPLIT}: it lists no test clips")
     keys = clip_keys(manifest)
     if missing := wanted.difference(keys):
         raise InputError(

@@ -30,7 +30,7 @@ def export(
     An int8 file that is over `budget`, such as "params=200k,macs=50M", or not integer throughout
     raises `CheckFailed` and is not written. A float32 file is for the host, and has no budget.
     """
-    limits = budget if isinstance(budget, Budget) else Budget.parse_option(budget)
+    limits = Budget.parse_option(budget)
     opened = open_run(run)
     if output and Path(output).suffix != ".tflite" and Path(output).is_file():
         raise InputError(f"{output}: it exists and is not a .tflite file, so it is not replaced")
@@ -57,8 +57,6 @@ def export(
 def calibration_inputs(run: Run) -> np.ndarray:
     windows, metadata = run.calibration_windows(), run.record.metadata
     threshold = metadata.decision.silence_db
-    if not np.isfinite(windows).all():
-        raise InputError(f"{run.folder / CALIBRATION}: damaged: its values are not all finite")
     flat = not len(windows) or np.ptp(windows) == 0
     if flat or (threshold and window_levels(windows, metadata.features).max() < threshold):
         raise InputError(f"{run.folder / CALIBRATION}: the calibration windows are all silence")

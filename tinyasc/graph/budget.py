@@ -28,8 +28,10 @@ class Budget(Settings):
     macs: PositiveInt = 30_000_000
 
     @classmethod
-    def parse_option(cls, text: str | None) -> Self:
+    def parse_option(cls, text: str | Self | None) -> Self:
         """Read "params=200k,macs=50M". A limit that is left out keeps its default."""
+        if isinstance(text, Budget):
+            return text
         limits = {}
         for part in text.split(",") if text else ():
             name, _, count = part.partition("=")

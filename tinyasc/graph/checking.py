@@ -20,7 +20,7 @@ def check(model: str | Path, *, budget: str | Budget | None = None) -> dict[str,
     `passes` is the verdict and `problems` its reasons. `within_budget` speaks of the counts
     alone: the larger of the exact one and NeSsi's, with MACs scaled to one second of audio.
     """
-    limits = budget if isinstance(budget, Budget) else Budget.parse_option(budget)
+    limits = Budget.parse_option(budget)
     return check_graph(read_graph(model), limits)
 
 

@@ -3,9 +3,11 @@
 Each teacher hears each clip once, through its own features, so it may be of any size or rate.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -58,10 +60,18 @@ def open_teachers(folders: Sequence[str], manifest: Manifest, test: np.ndarray) 
 
 
 def _clips_met(teacher: Run, clips: Manifest) -> int:
-    """How many of `clips` overlap audio that the teacher learnt from."""
+    """How many of `clips` overlap audio that the teacher learnt from.
+
+    Its data may be a copy of the student's in another place.
+    """
+    provenance, source = teacher.record.metadata.provenance, teacher.record.settings.data
+    is_copy = provenance.data_fingerprint == clips.fingerprint or provenance.data == clips.name
     spans = defaultdict(list)
     for path, start, end in teacher.clips("train", "validation"):
         spans[path].append((start, end))
+        if is_copy:
+            moved = Path(clips.source, os.path.relpath(path, source))
+            spans[os.path.normpath(moved)].append((start, end))
     return sum(
         any(start < other_end and other_start < end for other_start, other_end in spans[path])
         for path, start, end in clip_keys(clips)

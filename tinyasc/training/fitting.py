@@ -72,8 +72,10 @@ def _restore(path: Path, state: list[tf.Variable]) -> tuple[list[Epoch], list[np
         for variable, value in zip(state, arrays[: len(state)], strict=True):
             variable.assign(value)
         return json.loads(str(history)), arrays[len(state) :]
-    except (ValueError, TypeError):
-        raise InputError(f"{path}: not a checkpoint of this run; delete it to start over") from None
+    except (InputError, ValueError, TypeError):
+        raise InputError(
+            f"{path}: damaged, or not a checkpoint of this run; delete it to repeat its phase"
+        ) from None
 
 
 def _epoch(step: Callable[..., Tensor], phase: Phase, accuracies: list[float]) -> Epoch:

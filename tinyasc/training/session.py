@@ -1,7 +1,6 @@
 """Carrying out a prepared run, and filling its folder."""
 
 import logging
-import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -26,7 +25,6 @@ from tinyasc.training.statistics import calibration_windows
 
 logger = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 5
-_COLUMNS = ("phase", "learning_rate", "loss", "accuracy", "validation_loss", "validation_accuracy")
 
 
 def train_prepared(prepared: Prepared, out: Path | None) -> dict[str, Any]:
@@ -81,21 +79,16 @@ def _announce(prepared: Prepared, folder: Path, cost: dict[str, Any]) -> None:
 
 def _write_split(prepared: Prepared, folder: Path) -> None:
     """A manifest, so that `evaluate --data RUN/split.csv` scores the run's own test clips."""
-    manifest, rows = prepared.manifest, []
-    for name in ("train", "validation", "test"):
-        part = manifest.select(getattr(prepared.split, name))
-        for clip, targets in zip(part.clips.itertuples(), part.targets, strict=True):
-            label = ";".join(manifest.classes[i] for i in np.flatnonzero(targets))
-            end = clip.end if math.isfinite(clip.end) else None
-            rows.append((clip.path, label, name, clip.group, clip.device, clip.start or None, end))
-    labels = "labels" if manifest.multi_label else "label"
-    header = ("filename", labels, "split", "group", "device", "start", "end")
-    runs.write_table(folder / runs.SPLIT, header, rows)
+    sides = {name: getattr(prepared.split, name) for name in ("train", "validation", "test")}
+    clips = prepared.manifest.select(np.concatenate(list(sides.values())))
+    names = (name for name, indices in sides.items() for _ in indices)
+    runs.write_manifest(folder / runs.SPLIT, clips, "split", names)
 
 
 def _write_history(folder: Path, history: list[Epoch]) -> None:
-    rows = ([number, *(epoch[key] for key in _COLUMNS)] for number, epoch in enumerate(history, 1))
-    runs.write_table(folder / runs.HISTORY, ("epoch", *_COLUMNS), rows)
+    numbered = ({"epoch": number} | epoch for number, epoch in enumerate(history, 1))
+    rows = ([epoch[key] for key in runs.HISTORY_COLUMNS] for epoch in numbered)
+    runs.write_table(folder / runs.HISTORY, runs.HISTORY_COLUMNS, rows)
 
 
 def _epoch_reporter(folder: Path) -> Callable[[list[Epoch], int], None]:
