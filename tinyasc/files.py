@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -32,6 +32,26 @@ def write_whole(path: Path, content: bytes | str) -> None:
     """Replace `path` with `content`; text is written as UTF-8."""
     with replacing(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether `folder` is a file, or holds anything that is not hidden."""
+    return folder.is_file() or any(folder.glob("[!.]*"))
+
+
+@contextmanager
+def locked_if_free(path: Path) -> Iterator[bool]:
+    """Hold the lock `path` unless another process does, and yield whether it is held."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        try:
+            held.enter_context(filelock.FileLock(path, blocking=False))
+            free = True
+        except filelock.Timeout:
+            free = False
+        yield free
 
 
 def cache_folder() -> Path:

@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 
 from tinyasc.errors import InputError
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.toml import read_toml
 from tinyasc.settings.training import TrainSettings
+from tinyasc.training.running import gather_options
 
 
 def test_feature_lengths_follow_the_rate():
@@ -66,11 +68,12 @@ def test_a_bad_option_gets_one_line_and_leaves_nothing(cli, tmp_path, monkeypatc
     assert not list(tmp_path.iterdir())
 
 
-def test_a_misspelt_setting_is_named_with_the_nearest_one():
+def test_a_misspelt_setting_is_named_with_the_nearest_one(tmp_path):
+    (tmp_path / "a.toml").write_text("epoch = 3")
     with pytest.raises(
         InputError, match=r"a\.toml: unknown setting 'epoch'; did you mean 'epochs'"
     ):
-        TrainSettings.from_options({"epoch": 3}, origin="a.toml")
+        gather_options(tmp_path / "a.toml", {})
 
 
 def test_a_file_as_notepad_saves_it_gives_the_same_settings(tmp_path):
@@ -89,3 +92,27 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, cause):
     (tmp_path / "a.toml").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_toml(tmp_path / "a.toml")
+
+
+def test_a_file_is_judged_together_with_the_typed_options(tmp_path):
+    (path := tmp_path / "a.toml").write_text("fmax = 20000\nOut = 'here'")
+    chosen = {"fmax": 20000, "model": "convsep"}
+    assert gather_options(path, {"model": "convsep"}) == (chosen, tmp_path / "here")
+    with pytest.raises(InputError, match=r"a\.toml: .*half the sample rate"):
+        gather_options(path, {})
+
+
+def test_numbers_from_numpy_are_stored_as_plain_ones():
+    plain = {"fold": 5, "bands": 40, "epochs": 3, "seed": 1}
+    given = TrainSettings.from_options({name: np.int64(value) for name, value in plain.items()})
+    assert given.model_dump_json() == TrainSettings.from_options(plain).model_dump_json()
+
+
+def test_train_finds_data_as_the_other_commands_do(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo/list.csv").touch()
+    (tmp_path / "link.csv").symlink_to("demo/list.csv")
+    names = ("demo", "./demo", "link.csv")
+    found = [gather_options(None, {"data": name})[0]["data"] for name in names]
+    assert found == ["demo", str(tmp_path / "demo"), str(tmp_path / "link.csv")]

@@ -4,7 +4,9 @@ import pytest
 
 from tests import layouts
 from tinyasc.errors import InputError
+from tinyasc.sweeps.definition import read_sweep
 from tinyasc.sweeps.limits import Limits
+from tinyasc.sweeps.points import expand
 from tinyasc.sweeps.running import sweep
 
 
@@ -137,3 +139,12 @@ def test_a_limit_on_a_count_is_also_its_budget():
         "parameters": 128_000,
         "macs": 50_000_000,
     }
+
+
+def test_a_sweep_without_data_costs_each_model_on_its_own_features(sweep_file):
+    path = sweep_file('costs_only = true\nclasses = 10\nmodel = ["dcase22", "ascnet-m"]')
+    points = expand(read_sweep(path), {})
+    assert [(p.features.sample_rate, p.features.bands) for p in points] == [
+        (44100, 40),
+        (32000, 64),
+    ]

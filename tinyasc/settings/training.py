@@ -1,7 +1,8 @@
 """Everything that a user chooses about a run."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,7 +40,8 @@ class TrainSettings(ModelSettings):
     @field_validator("data", "fold", "background", "microphones", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
-        return str(value) if isinstance(value, Path) or type(value) is int else value
+        is_number = isinstance(value, Integral) and not isinstance(value, bool)
+        return str(value) if is_number or isinstance(value, Path) else value
 
     @field_validator("teacher", mode="before")
     @classmethod
@@ -47,46 +49,52 @@ class TrainSettings(ModelSettings):
         return tuple(map(str, runs if isinstance(runs, list | tuple) else [runs]))
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any], *, origin: object = None) -> Self:
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
         """Validate options named as on the command line, feature and recipe settings among them."""
         values: dict[str, Any] = {group: {} for group in _GROUPS}
-        for name, value in plain_options(options, origin=origin).items():
+        for name, value in plain_options(options).items():
             group = next((group for group, names in _GROUPS.items() if name in names), None)
             (values[group] if group else values)[name] = value
-        settings = cls.parse(values, origin=origin)
-        FeatureSettings.parse(settings.features_with(settings.features), origin=origin)
-        Recipe.parse(RECIPES[settings.recipe].model_dump() | settings.recipe_changes, origin=origin)
-        return settings
+        settings = cls.parse(values)
+        features = FeatureSettings.parse(settings.features_with(settings.features))
+        recipe = RECIPES[settings.recipe].model_dump() | settings.recipe_changes
+        groups = {"features": features, "recipe_changes": Recipe.parse(recipe)}
+        # As validated, so that "40" or a NumPy integer is stored as the plain number.
+        return settings.changed(
+            **{name: group.model_dump(include=set(values[name])) for name, group in groups.items()}
+        )
 
     @property
     def full_recipe(self) -> Recipe:
         return RECIPES[self.recipe].changed(**self.recipe_changes)
-
-    def anchored(self, folder: Path) -> Self:
-        """A copy whose paths, taken from `folder`, are absolute."""
-        return self.changed(**anchor_paths(self.model_dump(include=set(_PATHS)), folder))
 
 
 def option_names() -> set[str]:
     return (TrainSettings.model_fields.keys() - _GROUPS.keys()).union(*_GROUPS.values())
 
 
-def plain_options(options: Mapping[str, Any], *, origin: object = None) -> dict[str, Any]:
-    """The options that have a value, spelled with underscores; a `features` table is merged in."""
-    prefix = f"{origin}: " if origin else ""
-    plain: dict[str, Any] = {}
-    nested = options.get("features")
-    entries = [
-        item for item in options.items() if not isinstance(nested, Mapping) or item[0] != "features"
-    ]
-    for typed, value in (*entries, *(nested.items() if isinstance(nested, Mapping) else ())):
+def plain_options(
+    options: Mapping[str, Any], *, extra: Collection[str] = (), plurals: bool = False
+) -> dict[str, Any]:
+    """The options that have a value, under plain names; a `features` table is merged in.
+
+    `Sample-Rate` is `sample_rate` and, with `plurals`, `seeds` is `seed`.
+    The `extra` names are known too.
+    """
+    known, plain = {*option_names(), *extra}, dict[str, Any]()
+    entries = list(options.items())
+    for typed, value in entries:
         name = typed.strip().lower().replace("-", "_")
-        if name not in option_names():
-            close = difflib.get_close_matches(name, sorted(option_names()), 1)
+        if name == "features" and isinstance(value, Mapping):
+            entries += value.items()
+            continue
+        name = name.removesuffix("s") if plurals and name not in known else name
+        if name not in known:
+            close = difflib.get_close_matches(name, sorted(known), 1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
-            raise InputError(f"{prefix}unknown setting {typed!r}{hint}")
+            raise InputError(f"unknown setting {typed!r}{hint}")
         if name in plain:
-            raise InputError(f"{prefix}{name} is set twice")
+            raise InputError(f"{name} is set twice")
         if value is not None:
             plain[name] = value
     return plain
@@ -95,12 +103,16 @@ def plain_options(options: Mapping[str, Any], *, origin: object = None) -> dict[
 def anchor_paths(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """`options` with each path that exists from `folder` made absolute. Data sets' names stay."""
 
-    def anchor(value: Any) -> Any:
+    def anchor(value: Any, name: str) -> Any:
         if isinstance(value, list | tuple):
-            return [anchor(item) for item in value]
-        if not isinstance(value, str | Path) or not value:
+            return [anchor(item, name) for item in value]
+        if not isinstance(value, str | Path) or not value or (name, value) == ("data", "demo"):
             return value
         path = folder / Path(value).expanduser()
+        if path.is_file():  # a linked manifest lists the files beside the link
+            return str(path.parent.resolve() / path.name)
         return str(path.resolve()) if path.exists() else value
 
-    return {name: anchor(value) if name in _PATHS else value for name, value in options.items()}
+    return {
+        name: anchor(value, name) if name in _PATHS else value for name, value in options.items()
+    }

@@ -2,29 +2,26 @@
 
 import hashlib
 import logging
-import math
-import re
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tinyasc.data.demo import SYNTHETIC_MARK
 from tinyasc.data.manifest import Manifest
 from tinyasc.data.splits import connected
 from tinyasc.errors import InputError
 from tinyasc.extraction.cache import extract
 from tinyasc.graph.budget import Budget
-from tinyasc.runs import RUNS, write_table
-from tinyasc.settings.training import anchor_paths, plain_options
+from tinyasc.runs import RUNS, write_manifest
 from tinyasc.sweeps.definition import Grid, Sweep
 from tinyasc.sweeps.folders import claimed
 from tinyasc.sweeps.limits import Limits
 from tinyasc.sweeps.points import ALL_FOLDS, Point, expand
 from tinyasc.sweeps.running import run_points
 from tinyasc.sweeps.summary import COSTS, MEASURES
-from tinyasc.training.running import read_config
+from tinyasc.text import file_safe
+from tinyasc.training.running import gather_options
 
 DEFAULT_FOLDS = 5
 
@@ -46,12 +43,11 @@ def cross_validate(
     `options` and `config` are those of `train`. Data without folds is parted into `folds` of them,
     by group and by `split_seed`. The result has each of the `folds`, and their `mean` and `sd`.
     """
-    stored = read_config(Path(config))[0] if config else {}
-    chosen = stored | anchor_paths(plain_options({"data": data, **options}), Path())
+    chosen, _ = gather_options(config, {"data": data, **options})
     if options.get("fold") is not None:
         raise InputError("fold: cross-validation tests on every fold; `train` takes just one")
     grid: Grid = {name: [value] for name, value in chosen.items()} | {"fold": [ALL_FOLDS]}
-    limits = Limits(budget=budget if isinstance(budget, Budget) else Budget.parse_option(budget))
+    limits = Limits(budget=Budget.parse_option(budget))
     plan = Sweep("", [grid], limits=limits)
     points = expand(plan, {})
     first, manifest = points[0], _with_data(points[0])
@@ -75,7 +71,7 @@ def _with_data(point: Point) -> Manifest:
 
 
 def _default_folder(point: Point, folds: int | None) -> Path:
-    data = re.sub(r"[^\w-]+", "-", _with_data(point).name).strip("-")[:40] or "data"
+    data = file_safe(_with_data(point).name, 40)
     digest = hashlib.sha256(ascii((point.options, folds)).encode()).hexdigest()[:6]
     return RUNS / f"cv-{data}-{point.settings.network_name}-{digest}"
 
@@ -112,25 +108,7 @@ def _made_folds(point: Point, count: int) -> tuple[Manifest, np.ndarray]:
 def _write_folds(manifest: Manifest, folds: np.ndarray, out: Path) -> Path:
     """A data folder of the same name, whose manifest points at the user's files."""
     folder = out.resolve() / "folds" / (manifest.name.strip(".") or "data")
-    rows = (
-        (
-            clip.path,
-            ";".join(manifest.classes[index] for index in np.flatnonzero(targets)),
-            fold,
-            clip.group,
-            clip.device,
-            clip.start or None,
-            clip.end if math.isfinite(clip.end) else None,
-        )
-        for clip, targets, fold in zip(
-            manifest.clips.itertuples(), manifest.targets, folds, strict=True
-        )
-    )
-    labels = "labels" if manifest.multi_label else "label"
-    header = ("filename", labels, "fold", "group", "device", "start", "end")
-    write_table(folder / "manifest.csv", header, rows)
-    if manifest.synthetic:
-        (folder / SYNTHETIC_MARK).touch()
+    write_manifest(folder / "manifest.csv", manifest, "fold", folds)
     return folder
 
 

@@ -1,24 +1,25 @@
 """Sweep files: which settings to combine, and what to ask of the results."""
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
 from tinyasc.data.manifest import MAX_CLASSES
-from tinyasc.errors import InputError
+from tinyasc.errors import InputError, naming
 from tinyasc.settings.base import Settings
 from tinyasc.settings.toml import read_toml
-from tinyasc.settings.training import anchor_paths, option_names, plain_options
+from tinyasc.settings.training import anchor_paths, plain_options
 from tinyasc.sweeps.limits import LIMIT_NAMES, Limits
 from tinyasc.sweeps.published import Published
 
 SHIPPED = Path(__file__).with_name("papers")
 
 Grid = dict[str, list[Any]]
+_named = partial(plain_options, plurals=True)
 
 
 class Heading(Settings):
@@ -58,10 +59,8 @@ def find_sweep(file: str | Path) -> Path:
 
 def read_sweep(path: Path) -> Sweep:
     content = read_toml(path)
-    try:
+    with naming(path):
         return _parse(content, path)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def as_grid(options: Mapping[str, Any], folder: Path) -> Grid:
@@ -101,22 +100,6 @@ def _grid_options(table: Mapping[str, Any]) -> dict[str, Any]:
         name = next(iter(misplaced))
         raise InputError(f"{name} holds for the whole sweep; move it above the first table")
     return options
-
-
-def _named(table: Mapping[str, Any], *, extra: tuple[str, ...]) -> dict[str, Any]:
-    """The table under plain names: `Sample-Rate` is `sample_rate`, and `seeds` is `seed`."""
-    known, named = {*option_names(), "features", *extra}, {}
-    for typed, value in table.items():
-        name = typed.strip().lower().replace("-", "_")
-        name = name if name in known else name.removesuffix("s")
-        if name not in known:
-            close = difflib.get_close_matches(name, sorted(known), 1)
-            hint = f"; did you mean {close[0]!r}?" if close else ""
-            raise InputError(f"unknown setting {typed!r}{hint}")
-        if name in named:
-            raise InputError(f"{name} is set twice")
-        named[name] = value
-    return named
 
 
 def _take(table: dict[str, Any], *names: str) -> dict[str, Any]:

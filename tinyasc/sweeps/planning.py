@@ -4,7 +4,6 @@ for other settings or other data is never found.
 
 import hashlib
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from tinyasc.runs import WEIGHTS, open_run
 from tinyasc.settings.model import ModelSettings
 from tinyasc.sweeps.jobs import Costing, Network, Trial
 from tinyasc.sweeps.points import Point
+from tinyasc.text import file_safe
 from tinyasc.training.microphones import microphone_gains
 from tinyasc.training.preparation import prepare
 
@@ -54,7 +54,7 @@ def trials_of(
             if (key := (*use, settings.background)) not in checked:
                 checked[key] = _fingerprints(point, executor)
             digest = _digest(point.options, checked[key], _other_inputs(point))
-            name = re.sub(r"[^\w-]+", "-", point.label)[:80] + f"-{digest}"
+            name = f"{file_safe(point.label, 80)}-{digest}"
             trial = Trial(
                 settings,
                 checked[key],

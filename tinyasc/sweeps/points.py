@@ -11,7 +11,7 @@ from tinyasc.data.catalogue import DATASETS
 from tinyasc.data.loading import load_manifest
 from tinyasc.data.manifest import Manifest
 from tinyasc.data.splits import given_test_set
-from tinyasc.errors import InputError
+from tinyasc.errors import InputError, naming
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.training import TrainSettings
 from tinyasc.sweeps.definition import Grid, Sweep
@@ -62,7 +62,7 @@ def expand(sweep: Sweep, overrides: Grid, *, tolerate_absent: bool = False) -> l
     load = cache(lambda data: _load(data, sweep, tolerate_absent))
     resolved: dict[str, FeatureSettings] = {}
     points: dict[str, Point] = {}
-    try:
+    with naming(sweep.origin):
         for settings in _all_settings(_overridden(sweep.grids, overrides, load)):
             manifest = load(settings.data)
             # Finding a recipe's features may read audio, and none of these has a say in them.
@@ -72,8 +72,6 @@ def expand(sweep: Sweep, overrides: Grid, *, tolerate_absent: bool = False) -> l
             for placed in _on_folds(settings, manifest):
                 point = Point(placed, manifest, resolved[key])
                 points.setdefault(repr(point.options), point)
-    except InputError as error:
-        raise InputError(f"{sweep.origin}: {error}" if sweep.origin else str(error)) from None
     return list(points.values())
 
 
@@ -112,7 +110,7 @@ def _all_settings(grids: list[Grid]) -> Iterator[TrainSettings]:
 
 def _features(settings: TrainSettings, manifest: Manifest | None) -> FeatureSettings:
     if manifest is None:
-        return FeatureSettings.parse(settings.features)
+        return FeatureSettings.parse(settings.features_with(settings.features))
     return resolve_features(settings, manifest)
 
 

@@ -1,15 +1,14 @@
 """Choosing a run's folder, and holding it while the run trains."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
-
 from tinyasc.errors import InputError
+from tinyasc.files import is_in_use, locked_if_free
 from tinyasc.runs import RECORD, RESULT, RUNS, RunRecord, read_record, write_json
+from tinyasc.text import file_safe
 
 _LOCK = ".lock"
 
@@ -22,34 +21,25 @@ def claimed(record: RunRecord, out: Path | None) -> Iterator[Path]:
             if out:
                 raise InputError(f"--out {out}: {cause}; choose another folder")
             continue
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / _LOCK)
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            continue
-        try:
+        with locked_if_free(folder / _LOCK) as held:
             # Another process may have taken the folder, and finished, since the first look.
-            if _obstacle(folder, record) or (not out and (folder / RESULT).exists()):
+            if not held or _obstacle(folder, record) or (not out and (folder / RESULT).exists()):
                 continue
             if not (folder / RECORD).exists():
                 write_json(folder / RECORD, record.model_dump(mode="json"))
             yield folder
             return
-        finally:
-            lock.release()
     raise InputError(f"--out {out}: another process is training there")
 
 
 def _numbered(record: RunRecord) -> Iterator[Path]:
-    data = re.sub(r"[^\w-]+", "-", record.metadata.provenance.data).strip("-")[:40] or "data"
+    data = file_safe(record.metadata.provenance.data, 40)
     return (RUNS / f"{data}-{record.settings.network_name}-{n}" for n in itertools.count(1))
 
 
 def _obstacle(folder: Path, record: RunRecord) -> str | None:
     if not (folder / RECORD).exists():
-        used = folder.is_file() or any(folder.glob("[!.]*"))
-        return "it exists and is not a run" if used else None
+        return "it exists and is not a run" if is_in_use(folder) else None
     try:
         stored = read_record(folder)
     except InputError as error:
