@@ -1,10 +1,12 @@
 """The `tinyasc` command."""
 
+import _thread
 import importlib
 import io
 import logging
 import sys
-from typing import Annotated
+import threading
+from typing import Annotated, Any
 
 import typer
 
@@ -58,6 +60,8 @@ def run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         return _fail(error.format_message(), 2)
     except Exception as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            return 130  # a library that is being imported turns Ctrl-C into an error of its own
         if not is_out_of_memory(error):
             raise
         return _fail("out of memory; a smaller network, window or --batch-size needs less", 2)
@@ -73,7 +77,16 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+def _repeat_interrupt(unraisable: Any) -> None:
+    """Python prints and drops a Ctrl-C that lands in a finaliser, and TensorFlow has many."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main() -> None:
+    sys.unraisablehook = _repeat_interrupt
     # A label or a file name that the terminal cannot show must not end the command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
