@@ -160,7 +160,8 @@ def write_arrays(path: Path, arrays: Iterable[np.ndarray]) -> None:
 
 
 def read_arrays(path: Path) -> list[np.ndarray]:
-    with _reading(path), np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+    with _reading(path), path.open("rb") as stream:
+        archive = np.lib.npyio.NpzFile(stream, allow_pickle=False)
         arrays = [archive[f"arr_{index}"] for index in range(len(archive))]
         if not all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f"):
             raise ValueError("its values are not all finite")

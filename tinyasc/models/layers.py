@@ -7,7 +7,7 @@ from tinyasc.models.framework import Tensor, keras, tf
 layers = keras.layers
 
 
-class Dropout(layers.Layer):
+class Dropout(keras.layers.Layer):
     """Dropout whose random state is a weight, so that a resumed run draws the same masks."""
 
     def __init__(self, rate: float) -> None:

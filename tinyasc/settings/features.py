@@ -17,7 +17,7 @@ class FeatureSettings(Settings):
     """
 
     source: Literal["audio", "arrays"] = "audio"
-    sample_rate: int = Field(44100, ge=1000, le=384_000)
+    sample_rate: int = Field(default=44100, ge=1000, le=384_000)
     window_length: int = Field(
         default_factory=lambda given: round(given["sample_rate"] * 0.04), ge=16
     )
@@ -27,10 +27,10 @@ class FeatureSettings(Settings):
         ge=16,
         le=65536,
     )
-    bands: int = Field(64, ge=1, le=2048)
-    fmin: float = Field(0.0, ge=0)
+    bands: int = Field(default=64, ge=1, le=2048)
+    fmin: float = Field(default=0.0, ge=0)
     fmax: float = Field(default_factory=lambda given: given["sample_rate"] / 2, gt=0)
-    floor: float = Field(1e-8, ge=1e-30)
+    floor: float = Field(default=1e-8, ge=1e-30)
     frames: int = Field(
         default_factory=lambda given: 1 + given["sample_rate"] // given["hop_length"],
         ge=1,

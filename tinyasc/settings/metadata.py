@@ -20,7 +20,7 @@ class Normalisation(Settings):
 
     def apply(self, windows: np.ndarray) -> np.ndarray:
         """Log-mel (..., frames, bands) to the network's float input (..., bands, frames, 1)."""
-        scaled = (windows - np.float32(self.mean)) / np.float32(self.std)
+        scaled = (windows - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
         return scaled.swapaxes(-1, -2)[..., None]
 
 
@@ -31,7 +31,7 @@ class Decision(Settings):
     probabilities are averaged with the weight `10 ** (weight_exponent * level / 10)`.
     """
 
-    weight_exponent: float = Field(0.0, ge=0, le=1)
+    weight_exponent: float = Field(default=0.0, ge=0, le=1)
     silence_db: float | None = None
 
 

@@ -13,26 +13,26 @@ class Recipe(Settings):
     """The fields' defaults do nothing to the data; docs/training.md describes each one."""
 
     schedule: Literal["cosine", "plateau", "constant"]
-    epochs: int | None = Field(None, ge=1, le=100_000)
-    batch_size: int = Field(32, ge=2, le=4096)
-    learning_rate: float = Field(1e-3, gt=0, le=1)
-    weight_decay: float = Field(0.0, ge=0, le=10)
-    validation_share: float = Field(0.1, gt=0, le=0.5)
+    epochs: int | None = Field(default=None, ge=1, le=100_000)
+    batch_size: int = Field(default=32, ge=2, le=4096)
+    learning_rate: float = Field(default=1e-3, gt=0, le=1)
+    weight_decay: float = Field(default=0.0, ge=0, le=10)
+    validation_share: float = Field(default=0.1, gt=0, le=0.5)
 
     random_windows: bool = False
-    time_stretch: float = Field(0.0, ge=0, le=1)
-    band_shift: float = Field(0.0, ge=0, le=0.5)
-    gain_db: float = Field(0.0, ge=0, le=60)
-    microphone_share: float = Field(0.0, ge=0, le=1)
-    mixstyle_share: float = Field(0.0, ge=0, le=1)
-    mixup: float = Field(0.0, ge=0, le=10)
-    band_mask: float = Field(0.0, ge=0, le=1)
-    frame_mask: float = Field(0.0, ge=0, le=1)
-    masks: int = Field(1, ge=1, le=16)
+    time_stretch: float = Field(default=0.0, ge=0, le=1)
+    band_shift: float = Field(default=0.0, ge=0, le=0.5)
+    gain_db: float = Field(default=0.0, ge=0, le=60)
+    microphone_share: float = Field(default=0.0, ge=0, le=1)
+    mixstyle_share: float = Field(default=0.0, ge=0, le=1)
+    mixup: float = Field(default=0.0, ge=0, le=10)
+    band_mask: float = Field(default=0.0, ge=0, le=1)
+    frame_mask: float = Field(default=0.0, ge=0, le=1)
+    masks: int = Field(default=1, ge=1, le=16)
 
     calibrate: bool = False
     refit: bool = False
-    weight_exponent: float = Field(0.0, ge=0, le=1)
+    weight_exponent: float = Field(default=0.0, ge=0, le=1)
 
 
 RECIPES: dict[RecipeName, Recipe] = {

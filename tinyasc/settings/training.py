@@ -26,14 +26,14 @@ class TrainSettings(ModelSettings):
     data: str = "demo"
     fold: str | None = None
     recipe: RecipeName = "default"
-    seed: int = Field(0, ge=0, lt=2**31)
-    split_seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    split_seed: int = Field(default=0, ge=0, lt=2**31)
     background: str | None = None
     microphones: str | None = None
     teacher: tuple[str, ...] = ()
     allow_leaks: bool = False
     qat: bool = False
-    prune: float = Field(0.0, ge=0, le=0.95)
+    prune: float = Field(default=0.0, ge=0, le=0.95)
     features: dict[str, Any] = Field(default_factory=dict)
     recipe_changes: dict[str, Any] = Field(default_factory=dict)
 

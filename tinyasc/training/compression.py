@@ -108,7 +108,7 @@ def _rounding(toolkit: Any, output_range: tuple[float, float] | None) -> Any:
             flat = tf.reshape(kernel, (-1, self.channels))
             return tf.reshape(super().__call__(flat, True, weights, **options), kernel.shape)
 
-    class Rounding(toolkit.QuantizeConfig):  # type: ignore[name-defined]
+    class Rounding(toolkit.QuantizeConfig):
         def get_weights_and_quantizers(self, layer: Any) -> list[tuple[Tensor, Any]]:
             kernels = {name: getattr(layer, name) for name in _KERNELS.get(type(layer), ())}
             return [
