@@ -1,0 +1,54 @@
+"""What each released format version stored must go on giving the answers that it gave."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import tinyasc
+from tinyasc.models.building import build_model
+from tinyasc.runs import open_run
+from tinyasc.settings.features import FeatureSettings
+from tinyasc.settings.model import ModelSettings
+from tinyasc.settings.toml import read_toml
+from tinyasc.settings.training import TrainSettings
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda folder: folder.name)
+def stored(request):
+    return request.param
+
+
+def answers(stored):
+    return json.loads((stored / "answers.json").read_text())
+
+
+def probabilities(model, stored):
+    return tinyasc.predict(stored / "high.wav", model=model)["results"][0]["probabilities"]
+
+
+def test_a_stored_model_predicts_the_same(stored):
+    expected = answers(stored)["probabilities"]
+    assert probabilities(stored / "model.tflite", stored) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_stored_run_exports_the_same_model(stored, tmp_path):
+    exported = tinyasc.export(stored / "run", output=tmp_path / "model.tflite")["model"]
+    expected = answers(stored)["probabilities"]
+    assert probabilities(exported, stored) == pytest.approx(expected, abs=0.02)
+    run = open_run(stored / "run")
+    assert len(run.history()) == run.result["epochs"]
+
+
+def test_a_stored_settings_file_means_what_it_meant(stored):
+    used = open_run(stored / "run").record.settings
+    assert TrainSettings.from_options(read_toml(stored / "settings.toml")) == used.changed(
+        data="demo"
+    )
+
+
+def test_every_network_still_takes_its_stored_weights(stored):
+    for name, values in answers(stored)["stored_values"].items():
+        filters = "2" if name in ("cnn10", "cnn14", "mobilenetv2") else None
+        model = build_model(ModelSettings(model=name, filters=filters), FeatureSettings(), 10)
+        assert model.count_params() == values, name
