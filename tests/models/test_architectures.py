@@ -12,6 +12,7 @@ from tinyasc.graph.checking import check_graph
 from tinyasc.graph.reading import read_graph
 from tinyasc.models.building import build_model
 from tinyasc.models.convmixer import Gelu
+from tinyasc.models.framework import keras
 from tinyasc.models.simpf import SimPF
 from tinyasc.runtimes.loading import load_runtime
 from tinyasc.settings.features import FeatureSettings
@@ -131,6 +132,18 @@ def test_every_pooling_runs_in_tflite_micro_and_compiles_to_the_same(name, kind,
 @pytest.mark.parametrize(("k", "kind"), [(0.5, "spectral"), (0.25, "max")])
 def test_pooling_cuts_the_work_in_proportion(k, kind):
     assert verdict(model="convsep", simpf=f"{kind}:{k}")["macs"] / 28.57e6 == pytest.approx(k, 0.1)
+
+
+def test_a_gelu_keeps_its_own_range_in_front_of_a_batch_norm():
+    carried = metadata(bands=8)
+    model = build_model(ModelSettings(model="convmixer", filters="4"), carried.features, 10)
+    norm_layer = next(layer for layer in model.layers if hasattr(layer, "gamma"))
+    norm_layer.set_weights([np.arange(20, 24), np.ones(4), np.zeros(4), np.ones(4)])
+    windows = np.random.default_rng(0).standard_normal((4, 8, 51, 1), np.float32)
+    expected = keras.Model(model.input, norm_layer.input)(windows).numpy()
+    operators = convert(model, carried, calibration=windows, name="mixer").operators
+    gelu = operators[[op.name for op in operators].index("LOGISTIC") + 1].outputs[0]
+    assert gelu.quantization.scale * 255 == pytest.approx(np.ptp(expected), rel=0.01)
 
 
 def test_no_float_operator_is_left_around_elu():

@@ -20,6 +20,7 @@ from tinyasc.runs import SPLIT, Run, clip_keys
 from tinyasc.runtimes.loading import load_runtime
 
 logger = logging.getLogger(__name__)
+_DOUBTFUL_AGREEMENT = 0.9
 
 
 def compare(run: Run, model: keras.Model, graph: Graph) -> dict[str, Any]:
@@ -44,6 +45,8 @@ def compare(run: Run, model: keras.Model, graph: Graph) -> dict[str, Any]:
         for name, logits_of in functions.items():
             scores[name] = score_logits(logits_of, manifest, features, metadata)
     same = np.concatenate(tops["float"]) == np.concatenate(tops["exported"])
+    if same.mean() < _DOUBTFUL_AGREEMENT:
+        logger.warning("warning: int8 changes many answers; `report` shows where, --qat may help")
     return scores | {"agreement": float(same.mean()), "synthetic": metadata.provenance.synthetic}
 
 

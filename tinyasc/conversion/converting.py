@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tinyasc.conversion.ranges import inside_chains, with_measured_ranges
 from tinyasc.graph.ir import Graph
 from tinyasc.graph.metadata import with_metadata
 from tinyasc.graph.reading import parse_graph
@@ -33,4 +34,9 @@ def convert(
             converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
             converter.inference_input_type = converter.inference_output_type = tf.int8
         content = converter.convert()
-    return parse_graph(with_metadata(tidy_conversion(content), metadata), name)
+    graph = parse_graph(tidy_conversion(content), name)
+    content = graph.content
+    if calibration is not None and inside_chains(graph):
+        reference = convert(model, metadata, calibration=None, name=name)
+        content = with_measured_ranges(graph, reference, calibration)
+    return parse_graph(with_metadata(content, metadata), name)

@@ -1,20 +1,16 @@
 """Where an int8 graph parts from its float twin, operator by operator."""
 
-from collections.abc import Iterator, Mapping
-from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from tinyasc.graph.ir import Graph, Operator, Tensor
+from tinyasc.graph.ir import Graph, Tensor
 from tinyasc.graph.writing import pack_model, unpack_model
-from tinyasc.runtimes.loading import dequantise, quantise
+from tinyasc.runtimes.loading import quantise
+from tinyasc.runtimes.probing import Pair, Probe, activations, twins
 
 # These only move values, or come after the logits that probabilities are computed from.
 _UNINTERESTING = ("RESHAPE", "STRIDED_SLICE", "PAD", "TRANSPOSE", "SOFTMAX")
-
-Pair = tuple[Operator, Operator]
 
 
 def layer_errors(reference: Graph, quantised: Graph, inputs: np.ndarray) -> list[dict[str, Any]]:
@@ -23,9 +19,9 @@ def layer_errors(reference: Graph, quantised: Graph, inputs: np.ndarray) -> list
     `so_far` is against the float graph. `alone` is against the float operator on the same int8
     inputs, so it is that operator's own loss.
     """
-    pairs = list(_twins(reference, quantised))
+    pairs = [pair for pair in twins(reference, quantised) if pair[1].name not in _UNINTERESTING]
     separated, feeds = _separated(reference, pairs)
-    exact, alone, stored = map(_Probe, (reference.content, separated, quantised.content))
+    exact, alone, stored = map(Probe, (reference.content, separated, quantised.content))
     sums = np.zeros((len(pairs), 3))
     for window in inputs[:, None]:
         exact.run({reference.inputs[0].index: window})
@@ -43,42 +39,6 @@ def layer_errors(reference: Graph, quantised: Graph, inputs: np.ndarray) -> list
     ]
 
 
-class _Probe:
-    """An interpreter that keeps every tensor."""
-
-    def __init__(self, content: bytes) -> None:
-        self._interpreter = Interpreter(
-            model_content=content,
-            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-            experimental_preserve_all_tensors=True,
-        )
-        self._interpreter.allocate_tensors()
-
-    def run(self, inputs: Mapping[int, np.ndarray]) -> None:
-        for index, values in inputs.items():
-            self._interpreter.set_tensor(index, values)
-        self._interpreter.invoke()
-
-    def read(self, tensor: Tensor) -> np.ndarray:
-        return dequantise(self._interpreter.get_tensor(tensor.index), tensor)
-
-
-def _twins(reference: Graph, quantised: Graph) -> Iterator[Pair]:
-    """Conversion renames tensors and adds operators, so twins are found by kind and shapes."""
-
-    def signatures(graph: Graph) -> list[tuple[object, ...]]:
-        return [
-            (op.name, op.outputs[0].shape, *(t.shape for t in _activations(op).values()))
-            for op in graph.operators
-        ]
-
-    matcher = SequenceMatcher(None, signatures(reference), signatures(quantised), autojunk=False)
-    for first, second, size in matcher.get_matching_blocks():
-        for offset in range(size):
-            if quantised.operators[second + offset].name not in _UNINTERESTING:
-                yield reference.operators[first + offset], quantised.operators[second + offset]
-
-
 def _separated(reference: Graph, pairs: list[Pair]) -> tuple[bytes, dict[int, Tensor]]:
     """The float graph with inputs of its own for each operator, and the int8 tensor for each."""
     model = unpack_model(reference.content)
@@ -86,7 +46,7 @@ def _separated(reference: Graph, pairs: list[Pair]) -> tuple[bytes, dict[int, Te
     for real, twin in pairs:
         raw = main.operators[real.index]
         raw.inputs = list(raw.inputs)
-        for position, source in zip(_activations(real), _activations(twin).values(), strict=True):
+        for position, source in zip(activations(real), activations(twin).values(), strict=True):
             feeds[len(main.tensors)] = source
             main.tensors.append(main.tensors[raw.inputs[position]])
             raw.inputs[position] = len(main.tensors) - 1
@@ -94,8 +54,3 @@ def _separated(reference: Graph, pairs: list[Pair]) -> tuple[bytes, dict[int, Te
     main.inputs, main.outputs = list(feeds), [real.outputs[0].index for real, _ in pairs]
     model.signatureDefs = None
     return pack_model(model), feeds
-
-
-def _activations(operator: Operator) -> dict[int, Tensor]:
-    inputs = enumerate(operator.inputs)
-    return {position: tensor for position, tensor in inputs if tensor and not tensor.is_constant}
