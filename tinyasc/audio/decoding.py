@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from contextlib import suppress
+from functools import cached_property
 from io import FileIO
 
 import numpy as np
@@ -22,6 +23,10 @@ _PADDING_BYTES = 1 << 15  # recorders fill the last cluster of a card with zeros
 
 
 class _Sound(soundfile.SoundFile):
+    # soundfile searches its tables for these at each use, which shows on one-second files.
+    format = cached_property(soundfile.SoundFile.format.fget)
+    subtype = cached_property(soundfile.SoundFile.subtype.fget)
+
     def seekable(self) -> bool:
         """Otherwise soundfile seeks after every read, which restarts compressed decoders."""
         return False

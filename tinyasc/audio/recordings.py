@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,8 @@ class Recording:
     was used).
     """
 
+    live = False
+
     def __init__(
         self, path: str | Path, sample_rate: int, *, start: float = 0.0, end: float = math.inf
     ) -> None:
@@ -37,7 +40,7 @@ class Recording:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         try:
-            yield from _resampled(self._mono_blocks(), self.sample_rate)
+            yield from _resampled(self._mono_blocks(), self.sample_rate, live=self.live)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
         except OSError as error:
@@ -101,14 +104,17 @@ def _mix_down(samples: np.ndarray) -> tuple[np.ndarray, bool]:
     return samples[:, np.argmax(samples.any(axis=0))].copy(), True
 
 
-def _resampled(blocks: Iterable[Block], sample_rate: int) -> Iterator[np.ndarray]:
-    resampler = None
-    for samples, rate in blocks:
+def _resampled(blocks: Iterator[Block], sample_rate: int, *, live: bool) -> Iterator[np.ndarray]:
+    resampler, first_two = None, [] if live else list(islice(blocks, 2))
+    for samples, rate in chain(first_two, blocks):
         if rate == sample_rate:
             yield samples
             continue
         if rate not in SAMPLE_RATES:
             raise InputError(f"a sample rate of {rate} Hz is outside 1 to 768 kHz")
+        if len(first_two) == 1:  # the same samples as a stream gives, in less time
+            yield soxr.resample(samples, rate, sample_rate)
+            return
         resampler = resampler or soxr.ResampleStream(rate, sample_rate, 1)
         yield resampler.resample_chunk(samples)
     if resampler:

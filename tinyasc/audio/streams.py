@@ -45,6 +45,8 @@ class Stream(Recording):
     16-bit PCM with `channels` channels at `rate`, which defaults to `sample_rate`.
     """
 
+    live = True
+
     def __init__(
         self, pipe: Any, sample_rate: int, *, rate: int | None = None, channels: int = 1
     ) -> None:
