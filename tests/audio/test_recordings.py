@@ -227,3 +227,10 @@ def test_folders_are_searched_without_litter_or_loops(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     assert find_audio(tmp_path) == [str(tmp_path / "a/1.WAV"), str(tmp_path / "a/b/2.m4a")]
+
+
+def test_tags_that_are_not_utf8_make_no_difference(shared, tmp_path):
+    plain = shared / "audio-cases/a.mp3"
+    (tmp_path / "old.mp3").write_bytes(plain.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert (tmp_path / "old.mp3").read_bytes() != plain.read_bytes()
+    assert len(read_audio(tmp_path / "old.mp3", RATE)) >= len(read_audio(plain, RATE))

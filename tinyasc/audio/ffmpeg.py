@@ -13,13 +13,17 @@ _CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpegts,
 _SEEK_MARGIN_SECONDS = 0.5  # lossy decoders need earlier packets to settle
 _SLACK_SECONDS = 0.1  # and they differ by a frame or two in length
 _STRAY_MP3_PACKETS = 3  # tags within or after the sound, which players skip too
+# PyAV before 19, which is all that Python 3.11 gets, refuses a file whose tags are not UTF-8.
+ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 def _open(path: str, *, ignore_length: bool = False) -> Any:
     options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
     if ignore_length:
         options["ignore_length"] = "1"
-    return av.open(f"file:{path}", container_options=options, metadata_errors="ignore")
+    return av.open(f"file:{path}", container_options=options, **ANY_TAGS)
 
 
 def decode(

@@ -122,9 +122,11 @@ def _pcm_blocks(pipe: _Rewound, pcm: _Pcm) -> Iterator[Block]:
 def _container_blocks(pipe: _Rewound, container: str) -> Iterator[Block]:
     import av
 
+    from tinyasc.audio.ffmpeg import ANY_TAGS
+
     try:
         with av.open(
-            pipe, "r", format=container, container_options=_NO_PROBING, metadata_errors="ignore"
+            pipe, "r", format=container, container_options=_NO_PROBING, **ANY_TAGS
         ) as media:
             if not media.streams.audio:
                 raise InputError("no audio in it")
