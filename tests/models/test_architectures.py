@@ -146,6 +146,18 @@ def test_a_gelu_keeps_its_own_range_in_front_of_a_batch_norm():
     assert gelu.quantization.scale * 255 == pytest.approx(np.ptp(expected), rel=0.01)
 
 
+def test_convmixer_has_the_float_models_mean_logits():
+    carried = metadata(bands=8)
+    model = build_model(ModelSettings(model="convmixer", filters="4"), carried.features, 10)
+    random = np.random.default_rng(0)
+    for weight in model.trainable_weights:
+        weight.assign_add(random.uniform(-0.3, 0.3, weight.shape).astype(np.float32))
+    windows = random.standard_normal((32, 8, 51, 1), np.float32)
+    runtime = load_runtime(convert(model, carried, calibration=windows, name="mixer"), "tflm")
+    error = (runtime.logits(windows) - model(windows).numpy()).mean(axis=0)
+    assert np.abs(error).max() < runtime.output.quantization.scale
+
+
 def test_no_float_operator_is_left_around_elu():
     operators = Counter(row["name"] for row in verdict(model="convsep", filters="4")["operators"])
     assert (operators["ELU"], operators["DEQUANTIZE"], operators["QUANTIZE"]) == (4, 0, 0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tinyasc.conversion.biases import with_corrected_biases
 from tinyasc.conversion.ranges import inside_chains, with_measured_ranges
 from tinyasc.graph.ir import Graph
 from tinyasc.graph.metadata import with_metadata
@@ -38,5 +39,6 @@ def convert(
     content = graph.content
     if calibration is not None and inside_chains(graph):
         reference = convert(model, metadata, calibration=None, name=name)
-        content = with_measured_ranges(graph, reference, calibration)
+        graph = parse_graph(with_measured_ranges(graph, reference, calibration), name)
+        content = with_corrected_biases(graph, reference, calibration)
     return parse_graph(with_metadata(content, metadata), name)
