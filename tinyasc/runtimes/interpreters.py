@@ -15,11 +15,21 @@ Invoke = Callable[[np.ndarray], np.ndarray]
 
 def litert_opener(graph: Graph, *, threads: int = 1) -> Callable[[], Invoke]:
     """LiteRT with XNNPACK: the fastest here, and within a few steps of TFLite Micro."""
-    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    def allocated(kernels: Any) -> Any:
+        interpreter = Interpreter(
+            model_content=graph.content, num_threads=threads, experimental_op_resolver_type=kernels
+        )
+        interpreter.allocate_tensors()
+        return interpreter
 
     def open_interpreter() -> Invoke:
-        interpreter = Interpreter(model_content=graph.content, num_threads=threads)
-        interpreter.allocate_tensors()
+        try:
+            interpreter = allocated(OpResolverType.AUTO)
+        except RuntimeError:
+            # XNNPACK refuses scales that are far apart, as beside a branch that training has shut.
+            interpreter = allocated(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
         source, result = graph.inputs[0].index, graph.outputs[0].index
 
         def invoke(tensor: np.ndarray) -> np.ndarray:
