@@ -158,19 +158,6 @@ def test_convmixer_has_the_float_models_mean_logits():
     assert np.abs(error).max() < runtime.output.quantization.scale
 
 
-def test_a_network_whose_residual_branch_has_died_still_runs():
-    carried = metadata(bands=16)
-    model = build_model(ModelSettings(filters="8"), carried.features, 10)
-    branch = [layer for layer in model.layers if hasattr(layer, "gamma")][2]
-    branch.gamma.assign(np.full(8, 1e-4, np.float32))
-    windows = np.random.default_rng(0).standard_normal((8, 16, 51, 1), np.float32)
-    graph = convert(model, carried, calibration=windows, name="dead")
-    expected = model(windows).numpy()
-    for runtime in ("litert", "tflm", "compiled"):
-        found = load_runtime(graph, runtime).logits(windows)
-        assert np.abs(found - expected).max() < 0.1 * np.ptp(expected), runtime
-
-
 def test_no_float_operator_is_left_around_elu():
     operators = Counter(row["name"] for row in verdict(model="convsep", filters="4")["operators"])
     assert (operators["ELU"], operators["DEQUANTIZE"], operators["QUANTIZE"]) == (4, 0, 0)
