@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.references import librosa_log_mel
 from tinyasc.audio.logmel import log_mel, log_mel_blocks
 from tinyasc.audio.mel import mel_bank
 from tinyasc.audio.recordings import read_audio
@@ -13,20 +14,6 @@ from tinyasc.settings.features import FeatureSettings
 
 DEFAULT = FeatureSettings()
 NOISE = np.random.default_rng(0).normal(0, 0.1, 300_000).astype(np.float32)
-
-
-def reference(samples, settings):
-    power = librosa.feature.melspectrogram(
-        y=samples,
-        sr=settings.sample_rate,
-        n_fft=settings.fft_size,
-        win_length=settings.window_length,
-        hop_length=settings.hop_length,
-        n_mels=settings.bands,
-        fmin=settings.fmin,
-        fmax=settings.fmax,
-    )
-    return np.log(power + settings.floor).T
 
 
 def test_a_second_is_51_frames_of_64_bands():
@@ -45,20 +32,24 @@ def test_a_second_is_51_frames_of_64_bands():
 )
 def test_equals_librosa(given_settings):
     settings = FeatureSettings(**given_settings)
-    np.testing.assert_allclose(log_mel(NOISE, settings), reference(NOISE, settings), atol=1e-3)
+    np.testing.assert_allclose(
+        log_mel(NOISE, settings), librosa_log_mel(NOISE, settings), atol=1e-3
+    )
 
 
 def test_equals_librosa_from_real_files(shared):
     paths = [*(shared / "data/tau").glob("*/*.wav"), *(shared / "data/esc10").glob("*/5-*1-A.ogg")]
     assert len(paths) > 8
     for path in paths:
-        expected = reference(librosa.load(path, sr=44100)[0], DEFAULT)
+        expected = librosa_log_mel(librosa.load(path, sr=44100)[0], DEFAULT)
         np.testing.assert_allclose(log_mel(read_audio(path, 44100), DEFAULT), expected, atol=1e-3)
 
 
 def test_a_short_recording_is_filled_with_silence():
     padded = np.pad(NOISE[:441], (0, 44100 - 441))
-    np.testing.assert_allclose(log_mel(NOISE[:441], DEFAULT), reference(padded, DEFAULT), atol=1e-3)
+    np.testing.assert_allclose(
+        log_mel(NOISE[:441], DEFAULT), librosa_log_mel(padded, DEFAULT), atol=1e-3
+    )
 
 
 @given(
@@ -73,7 +64,9 @@ def test_blocks_of_any_sizes_give_the_same_frames(length, cuts, window, hop, liv
         sample_rate=1000, window_length=window, hop_length=hop, bands=4, frames=7
     )
     pieces = log_mel_blocks(np.split(NOISE[:length], sorted(cuts)), settings, live=live)
-    expected = reference(np.pad(NOISE[:length], (0, 1000)), settings)[: max(7, 1 + length // hop)]
+    expected = librosa_log_mel(np.pad(NOISE[:length], (0, 1000)), settings)[
+        : max(7, 1 + length // hop)
+    ]
     np.testing.assert_allclose(np.concatenate(list(pieces)), expected, atol=1e-3)
 
 

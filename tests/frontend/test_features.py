@@ -1,7 +1,6 @@
 import re
 import subprocess
 
-import librosa
 import numpy as np
 import pytest
 import scipy.signal
@@ -9,6 +8,7 @@ import soundfile
 
 from benchmarks.frontend import agreement
 from benchmarks.listener import python_windows
+from tests.references import librosa_log_mel
 from tinyasc.audio.logmel import log_mel
 from tinyasc.audio.recordings import read_audio
 from tinyasc.audio.windows import window_levels, window_starts
@@ -49,18 +49,7 @@ def signals(rate):
 
 
 def librosa_windows(pcm, features):
-    power = librosa.feature.melspectrogram(
-        y=pcm / 32768,
-        sr=features.sample_rate,
-        n_fft=features.fft_size,
-        win_length=features.window_length,
-        hop_length=features.hop_length,
-        n_mels=features.bands,
-        fmin=features.fmin,
-        fmax=features.fmax,
-        pad_mode="constant",
-    )
-    frames = np.log(power.T + features.floor)
+    frames = librosa_log_mel(pcm / 32768, features)
     return frames[window_starts(len(frames), features)[:, None] + np.arange(features.frames)]
 
 
