@@ -3,17 +3,15 @@
 import math
 import os
 from collections.abc import Iterator
-from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
-import soxr
 
 from tinyasc.audio.blocks import Block
 from tinyasc.audio.decoding import decode
+from tinyasc.audio.resampling import resampled
 from tinyasc.errors import InputError
 
-SAMPLE_RATES = range(1000, 768_001)
 _LOUDEST = 32.0  # 30 dB above full scale: float recorders go over, but not so far
 _FULL_SCALE = 0.98  # the top code of A-law and mu-law
 _CANCELLED = 0.01  # of the channels' power that is left in their mean
@@ -40,7 +38,7 @@ class Recording:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         try:
-            yield from _resampled(self._mono_blocks(), self.sample_rate, live=self.live)
+            yield from resampled(self._mono_blocks(), self.sample_rate, live=self.live)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
         except OSError as error:
@@ -102,20 +100,3 @@ def _mix_down(samples: np.ndarray) -> tuple[np.ndarray, bool]:
     if mean @ mean >= _CANCELLED * (flat @ flat) / channels**2:
         return mean, False
     return samples[:, np.argmax(samples.any(axis=0))].copy(), True
-
-
-def _resampled(blocks: Iterator[Block], sample_rate: int, *, live: bool) -> Iterator[np.ndarray]:
-    resampler, first_two = None, [] if live else list(islice(blocks, 2))
-    for samples, rate in chain(first_two, blocks):
-        if rate == sample_rate:
-            yield samples
-            continue
-        if rate not in SAMPLE_RATES:
-            raise InputError(f"a sample rate of {rate} Hz is outside 1 to 768 kHz")
-        if len(first_two) == 1:  # the same samples as a stream gives, in less time
-            yield soxr.resample(samples, rate, sample_rate)
-            return
-        resampler = resampler or soxr.ResampleStream(rate, sample_rate, 1)
-        yield resampler.resample_chunk(samples)
-    if resampler:
-        yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
