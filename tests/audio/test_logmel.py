@@ -103,7 +103,7 @@ def test_a_full_scale_sine_is_at_minus_3_db():
     assert window_levels(log_mel(sine, DEFAULT), DEFAULT) == pytest.approx(-3, abs=0.2)
 
 
-@pytest.mark.parametrize("seconds", [1, 1.31, 3])
+@pytest.mark.parametrize("seconds", [0.1, 0.5, 1, 1.31, 3])
 @pytest.mark.parametrize(
     "given", [{}, {"sample_rate": 32000, "window_length": 1024}, {"hop_length": 320}]
 )

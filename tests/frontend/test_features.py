@@ -71,6 +71,17 @@ def test_made_up_signals_match_python_and_librosa(front_end, settings):
         assert_same_features(front, listener, pcm, name)
 
 
+@pytest.mark.parametrize("offset", [300, -300])
+def test_a_short_silence_with_a_dc_offset_stays_silent(front_end, offset):
+    front = front_end(REPORT)
+    listener = front.listener()
+    pcm = (offset + np.random.default_rng(0).integers(-1, 2, 20_000)).astype("i2")
+    (result,) = listener.hear(pcm)
+    expected = front.quantise(python_windows(pcm, front.metadata))
+    assert np.abs(np.array(listener.inputs) - expected).max() <= 1
+    assert result["level_db"] < -80
+
+
 def test_real_clips_match_python_and_librosa(front_end, shared):
     front = front_end(REPORT)
     listener = front.listener()

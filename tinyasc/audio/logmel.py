@@ -22,7 +22,7 @@ def log_mel(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Mono float32 samples in -1..1 to (frames, bands) float32.
 
     Frame i is centred on sample `i * hop_length`, with zeros beyond the two ends. A recording
-    shorter than one window is filled with zeros.
+    shorter than one window is filled with zeros, or with its last sample if it never reaches zero.
     """
     return np.concatenate(list(log_mel_blocks([samples], settings)))
 
@@ -39,8 +39,11 @@ def log_mel_blocks(
     # Counted from the start of the next frame, so negative in the gap that a long hop leaves.
     available = len(held[0])
     heard = done = 0
+    one_window, beginning = (settings.frames - 1) * hop, []
     for block in blocks:
         held.append(block)
+        if heard < one_window:
+            beginning.append(block)
         heard += len(block)
         available += len(block)
         if available >= (length if live else length + _SAMPLES_AT_ONCE):
@@ -52,10 +55,16 @@ def log_mel_blocks(
             done += count
     if count := max(settings.frames, 1 + heard // hop) - done:
         needed = (count - 1) * hop + length
-        held.append(np.zeros(max(0, needed - available), np.float32))
+        filling = _resting_value(np.concatenate(beginning)) if 0 < heard < one_window else 0
+        held.append(np.full(max(0, needed - available), filling, np.float32))
         yield _transform(
             np.concatenate(held, dtype=np.float32)[-max(needed, available) :], count, settings
         )
+
+
+def _resting_value(samples: np.ndarray) -> float:
+    """A step from a DC offset down to zero is a click, which would give silence a label."""
+    return float(samples[-1]) if samples.min() > 0 or samples.max() < 0 else 0.0
 
 
 def _transform(samples: np.ndarray, count: int, settings: FeatureSettings) -> np.ndarray:
