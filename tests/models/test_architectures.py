@@ -13,6 +13,7 @@ from tinyasc.graph.reading import read_graph
 from tinyasc.models.building import build_model
 from tinyasc.models.convmixer import Gelu
 from tinyasc.models.framework import keras
+from tinyasc.models.layers import Views
 from tinyasc.models.simpf import SimPF
 from tinyasc.runtimes.loading import load_runtime
 from tinyasc.settings.features import FeatureSettings
@@ -76,6 +77,22 @@ def test_each_size_of_ascnet_is_within_the_budget(size, least, most):
     result = verdict(model=f"ascnet-{size}")
     assert result["passes"]
     assert least * 1e6 < result["macs"] < most * 1e6
+
+
+@pytest.mark.parametrize("classes", [50, 100])
+def test_ascnet_merges_bands_so_that_many_classes_fit(classes):
+    carried = metadata().changed(labels=tuple(map(str, range(classes))))
+    assert check_graph(untrained_graph(ModelSettings(), carried))["passes"]
+
+
+def test_views_learn_alone_and_answer_with_their_mean():
+    random = np.random.default_rng(0)
+    a, b, c = (random.standard_normal((5, size), np.float32) for size in (2, 3, 4))
+    kernel = random.standard_normal((9, 6), np.float32)
+    alone = np.stack([np.hstack([a, b]) @ kernel[:5], c @ kernel[5:]])
+    learning, answering = (Views()([[a, b], [c]], training=t).numpy() for t in (True, False))
+    np.testing.assert_allclose(learning @ kernel, alone.reshape(10, 6), atol=1e-5)
+    np.testing.assert_allclose(answering @ kernel, alone.mean(axis=0), atol=1e-5)
 
 
 def reference_pooling(kind, factor, x):

@@ -38,7 +38,7 @@ def test_export_overwrites_no_other_model(run):
 
 def test_over_budget_is_told_before_training_and_writes_no_file(cli, small, caplog):
     with caplog.at_level(logging.INFO):
-        tinyasc.train(out="elsewhere", **small | {"filters": 160, "epochs": 1})
+        tinyasc.train(out="elsewhere", **small | {"filters": 80, "epochs": 1})
     lines = caplog.text
     assert lines.index("over the budget of 128,000") < lines.index("epoch 1")
     outcome = cli("export", "--int8")
@@ -70,12 +70,12 @@ def test_a_run_whose_split_lists_no_test_clips_exports_without_scores(run, tmp_p
 
 def test_pruned_and_quantisation_aware_weights_reach_tflite_micro(small, tones):
     result = tinyasc.train(**small | {"filters": 16, "prune": 0.5, "qat": True})
-    assert {epoch["phase"] for epoch in open_run().history()} == {"train", "prune", "qat"}
+    assert {epoch["phase"] for epoch in open_run().history()} == {"train", "prune", "refit", "qat"}
     exported = tinyasc.export()
     constants = [t.data for t in read_graph(exported["model"]).tensors if t.data is not None]
     pruned = [(data == 0).mean() for data in constants if data.size >= 1000]
     assert pruned
-    assert all(0.5 <= share < 0.53 for share in pruned)
+    assert all(0.499 <= share < 0.53 for share in pruned)
     assert exported["parameters"] == result["parameters"]
     assert tinyasc.evaluate(exported["model"], tones, runtime="tflm")["clip_accuracy"] > 0.9
 

@@ -12,6 +12,7 @@ from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.recipes import RECIPES, Recipe
 from tinyasc.training import augmentation, statistics
 from tinyasc.training.microphones import microphone_gains
+from tinyasc.training.optimiser import orthogonalised
 from tinyasc.training.sampling import sampler
 from tinyasc.training.schedules import Schedule, default_epochs
 from tinyasc.training.validation import best_temperature
@@ -130,6 +131,16 @@ def test_calibration_windows_come_from_every_class():
     clips = clips_of([noise(400, -20), noise(1, -60)], [0, 1])
     levels = window_levels(statistics.calibration_windows(clips), FEATURES)
     assert ((levels < -50).sum(), (levels > -30).sum()) == (1, 128)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 16), (1, 1, 16, 40)])
+def test_muon_keeps_the_directions_of_a_kernel_and_evens_their_sizes(shape):
+    random, rank = np.random.default_rng(0), 16
+    matrix = random.standard_normal((np.prod(shape[:3]), shape[3]))
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    uneven = (left * np.geomspace(1, 0.03, rank) @ right).astype(np.float32)
+    evened = orthogonalised(uneven.reshape(shape)).numpy().reshape(matrix.shape)
+    np.testing.assert_allclose(left.T @ evened @ right.T, np.eye(rank), atol=0.35)
 
 
 def test_the_temperature_undoes_overconfidence():

@@ -23,7 +23,7 @@ def same_weights(first, second):
 def test_a_run_learns_and_records_what_it_did(run):
     opened = open_run(run)
     assert opened.result["test"]["clip_accuracy"] == 1
-    assert [epoch["phase"] for epoch in opened.history()] == ["train"] * 12 + ["refit"] * 2
+    assert [epoch["phase"] for epoch in opened.history()] == ["train"] * 12 + ["refit"] * 6
     sizes = [len(opened.clips(split)) for split in ("train", "validation", "test")]
     assert sizes == [21, 3, 6]
     assert len(opened.clips("train", "validation", "test")) == 30
@@ -47,7 +47,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(run, small, monkeypatch, f
         tinyasc.export("runs/tones-ascnet-m-8-8-1")
     resumed = tinyasc.train(**small)["run"]
     assert resumed == "runs/tones-ascnet-m-8-8-1"
-    assert len(saves) == 14 + 1
+    assert len(saves) == 18 + 1
     assert same_weights(run, resumed)
     assert open_run(resumed).history() == open_run(run).history()
 

@@ -18,9 +18,9 @@ Architecture = Callable[..., Tensor]
 
 # Each takes a map to one vector, at these widths unless `filters` gives others.
 ARCHITECTURES: dict[str, tuple[Architecture, tuple[int, int]]] = {
-    "ascnet-s": (ascnet, (16, 40)),
-    "ascnet-m": (ascnet, (32, 80)),
-    "ascnet-l": (partial(ascnet, time_stride=1), (48, 88)),
+    "ascnet-s": (ascnet, (8, 20)),
+    "ascnet-m": (ascnet, (16, 40)),
+    "ascnet-l": (partial(ascnet, time_stride=1), (24, 40)),
     "convsep": (convsep, (48, 48)),
     "convmixer": (convmixer, (48, 48)),
     "dcase22": (dcase22, (16, 32)),

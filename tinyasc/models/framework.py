@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import sys
 import tempfile
 import warnings
@@ -29,6 +30,9 @@ def quietly() -> Iterator[None]:
 
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+if platform.machine() == "x86_64":
+    # TensorFlow asks for AVX-512 before it uses oneDNN, which is a quarter faster with AVX2 too.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 with quietly():
     import tensorflow as tf
 

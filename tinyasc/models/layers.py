@@ -2,9 +2,12 @@
 
 import random
 
+import numpy as np
+
 from tinyasc.models.framework import Tensor, keras, tf
 
 layers = keras.layers
+Pair = tuple[int, int]
 
 
 class Dropout(keras.layers.Layer):
@@ -23,23 +26,39 @@ class Dropout(keras.layers.Layer):
         return tf.nn.experimental.stateless_dropout(inputs, self.rate, seed, rng_alg="philox")
 
 
+class Views(keras.layers.Layer):
+    """Joins the vectors of several views, so that a dense layer gives the mean of their logits.
+
+    In training each view gets rows of its own, (views * batch, features), with zeros for the
+    others. It is then scored alone, and cannot lean on them.
+    """
+
+    def call(self, views: list[list[Tensor]], training: bool | None = None) -> Tensor:
+        joined = tf.concat([vector for view in views for vector in view], axis=1)
+        if not training:
+            return joined * (1 / len(views))
+        sizes = [sum(vector.shape[1] for vector in view) for view in views]
+        own = np.eye(len(views), dtype=np.float32).repeat(sizes, axis=1)
+        return tf.reshape(own[:, None] * joined, (-1, sum(sizes)))
+
+
 def batch_norm(x: Tensor) -> Tensor:
     # With Keras's 0.99, the statistics of a small data set lag the weights by dozens of epochs.
     return layers.BatchNormalization(momentum=0.9)(x)
 
 
-def conv_bn(x: Tensor, filters: int, kernel: int, stride: int | tuple[int, int] = 1) -> Tensor:
+def conv_bn(x: Tensor, filters: int, kernel: int | Pair, stride: int | Pair = 1) -> Tensor:
     return batch_norm(layers.Conv2D(filters, kernel, stride, "same", use_bias=False)(x))
 
 
-def fitted(x: Tensor, window: tuple[int, int]) -> tuple[int, int]:
+def fitted(x: Tensor, window: Pair) -> Pair:
     """A pooling window that takes no more bands or frames than `x` has left."""
     return min(window[0], x.shape[1]), min(window[1], x.shape[2])
 
 
-def max_pool(x: Tensor, window: tuple[int, int]) -> Tensor:
+def max_pool(x: Tensor, window: Pair) -> Tensor:
     return layers.MaxPool2D(fitted(x, window))(x)
 
 
-def average_pool(x: Tensor, window: tuple[int, int]) -> Tensor:
+def average_pool(x: Tensor, window: Pair) -> Tensor:
     return layers.AveragePooling2D(fitted(x, window))(x)

@@ -17,6 +17,8 @@ class Recipe(Settings):
     batch_size: int = Field(default=32, ge=2, le=4096)
     learning_rate: float = Field(default=1e-3, gt=0, le=1)
     weight_decay: float = Field(default=0.0, ge=0, le=10)
+    muon: float = Field(default=0.0, ge=0, le=100)
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     validation_share: float = Field(default=0.1, gt=0, le=0.5)
 
     random_windows: bool = False
@@ -39,10 +41,12 @@ RECIPES: dict[RecipeName, Recipe] = {
     "default": Recipe(
         schedule="cosine",
         learning_rate=5e-3,
-        weight_decay=0.05,
+        weight_decay=0.1,
+        muon=3,
+        label_smoothing=0.1,
         random_windows=True,
-        time_stretch=0.2,
-        band_shift=0.05,
+        time_stretch=0.25,
+        band_shift=0.06,
         gain_db=6,
         microphone_share=0.6,
         mixup=0.3,

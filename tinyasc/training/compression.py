@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinyasc.models.framework import Tensor, keras, optimization_toolkit, tf
-from tinyasc.models.layers import Dropout, layers
+from tinyasc.models.layers import Dropout, Views, layers
 
 # Pruning a layer smaller than this costs accuracy and saves next to nothing.
 SMALLEST_PRUNED = 1000
@@ -85,7 +85,7 @@ def _output_ranges(model: keras.Model, calibration: np.ndarray) -> dict[str, tup
 
 def _output_is_stored(layer: Any) -> bool:
     """Whether the file rounds here: not where the converter fuses, or values only pass through."""
-    if isinstance(layer, Dropout | layers.Flatten | layers.MaxPool2D):
+    if isinstance(layer, Dropout | Views | layers.Flatten | layers.MaxPool2D):
         return False
     fused = (layers.ReLU, layers.BatchNormalization) if type(layer) in _KERNELS else (layers.ReLU,)
     return not any(isinstance(node.outbound_layer, fused) for node in layer.outbound_nodes)

@@ -6,7 +6,7 @@ Each teacher hears each clip once, through its own features, so it may be of any
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +34,9 @@ class SoftTargets:
     firsts: np.ndarray
     counts: np.ndarray
     spacing: int
+
+    def select(self, clips: np.ndarray) -> "SoftTargets":
+        return replace(self, firsts=self.firsts[clips], counts=self.counts[clips])
 
     def at(self, draw: Draw) -> np.ndarray:
         starts = draw.frames.mean(axis=1) - (draw.frames.shape[1] - 1) / 2

@@ -1,8 +1,8 @@
-"""The order of training: the recipe, pruning, calibration, then a last gentle pass."""
+"""The order of training: the recipe, pruning, calibration, the refit, then rounding."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ from tinyasc.runs import Run
 from tinyasc.training import compression
 from tinyasc.training.augmentation import Augmentation
 from tinyasc.training.batches import batches_of
-from tinyasc.training.distillation import soft_targets
+from tinyasc.training.distillation import SoftTargets, soft_targets
 from tinyasc.training.fitting import Epoch, Phase, fit
+from tinyasc.training.learner import Learner
 from tinyasc.training.preparation import Prepared
 from tinyasc.training.sampling import steps_per_epoch
 from tinyasc.training.schedules import Schedule
@@ -25,7 +26,8 @@ from tinyasc.training.validation import fit_temperature, validate
 
 # A later phase's epochs and learning rate, as shares of the first phase's.
 PRUNING = (0.4, 0.4)
-FINISHING = (0.2, 0.2)
+REFIT = (0.5, 0.5)
+ROUNDING = (0.2, 0.05)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,8 @@ class Training:
         first = Schedule(
             record.recipe.schedule, record.recipe.epochs or 1, record.recipe.learning_rate
         )
-        self._fit("train", model, model.weights, first, split.train)
+        learner = Learner(model, model.weights, record)
+        self._fit("train", learner, first, split.train)
         epochs = len(self.history)
 
         def later(shares: tuple[float, float]) -> Schedule:
@@ -66,18 +69,35 @@ class Training:
         if record.settings.prune:
             self._prune(model, later(PRUNING))
         temperature, validation = self._calibrate(model)
+        if self.prepared.refits:
+            if record.settings.prune:
+                learner = Learner(model, model.weights, record, keep_zeros=True)
+            self._fit("refit", learner, later(REFIT), self._all_clips)
         weights = model.get_weights()
-        if self.prepared.refits or record.settings.qat:
-            weights = self._finish(weights, later(FINISHING))
+        if record.settings.qat:
+            weights = self._round(weights, later(ROUNDING))
         # The last two weights are the kernel and the bias of the logits.
         weights[-2:] = [weight / np.float32(temperature) for weight in weights[-2:]]
         return Trained(weights, self.history, temperature, validation)
+
+    @cached_property
+    def _all_clips(self) -> np.ndarray:
+        """Those of the last phases, when the validation clips have done their job."""
+        split = self.prepared.split
+        return np.union1d(split.train, split.validation if self.prepared.refits else split.train)
+
+    @cached_property
+    def _soft_targets(self) -> SoftTargets:
+        prepared, clips = self.prepared, self._all_clips
+        manifest, features = prepared.manifest.select(clips), prepared.features.select(clips)
+        return soft_targets(self.teachers, manifest, features)
 
     def _prune(self, model: keras.Model, schedule: Schedule) -> None:
         prepared = self.prepared
         steps = schedule.epochs * steps_per_epoch(prepared.training, prepared.record.recipe)
         wrapped = compression.with_pruning(model, prepared.record.settings.prune, steps)
-        self._fit("prune", wrapped, model.weights, schedule, prepared.split.train)
+        learner = Learner(wrapped, model.weights, prepared.record)
+        self._fit("prune", learner, schedule, prepared.split.train)
         compression.apply_pruning_masks(wrapped)
 
     def _calibrate(self, model: keras.Model) -> tuple[float, dict[str, Any]]:
@@ -91,55 +111,39 @@ class Training:
         scores = score_logits(lambda x: logits_of(x) / temperature, manifest, features, metadata)
         return temperature, scores
 
-    def _finish(self, start: list[np.ndarray], schedule: Schedule) -> list[np.ndarray]:
-        """Learn from the validation clips, which have done their job, or to be rounded, or both."""
-        prepared, split = self.prepared, self.prepared.split
-        clips = np.union1d(split.train, split.validation) if prepared.refits else split.train
+    def _round(self, start: list[np.ndarray], schedule: Schedule) -> list[np.ndarray]:
+        prepared = self.prepared
         model = new_model(prepared.record, start)
         weights = list(model.weights)
-        if not prepared.record.settings.qat:
-            self._fit("refit", model, weights, schedule, clips)
-            return model.get_weights()
         windows = calibration_windows(prepared.training)
         inputs = prepared.record.metadata.normalisation.apply(windows)
         # A GPU has no deterministic gradient of rounding.
         with tf.device("/CPU:0"):
-            self._fit(
-                "qat", compression.with_fake_quantisation(model, inputs), weights, schedule, clips
-            )
+            rounding = compression.with_fake_quantisation(model, inputs)
+            pruned = bool(prepared.record.settings.prune)
+            learner = Learner(rounding, weights, prepared.record, keep_zeros=pruned)
+            self._fit("qat", learner, schedule, self._all_clips)
         return [weight.numpy() for weight in weights]
 
-    def _fit(
-        self,
-        name: str,
-        model: keras.Model,
-        weights: Sequence[tf.Variable],
-        schedule: Schedule,
-        indices: np.ndarray,
-    ) -> None:
+    def _fit(self, name: str, learner: Learner, schedule: Schedule, indices: np.ndarray) -> None:
         prepared, record = self.prepared, self.prepared.record
         only_training = len(indices) == len(prepared.split.train)
         clips = prepared.training if only_training else prepared.clips(indices)
         taught = None
         if self.teachers:
-            taught = soft_targets(self.teachers, prepared.manifest.select(indices), clips.features)
+            taught = self._soft_targets.select(np.searchsorted(self._all_clips, indices))
         phase = Phase(
             name,
             schedule,
             batches_of(clips, self.augmentation, record.metadata.normalisation, taught),
             steps=steps_per_epoch(clips, record.recipe),
             seed=record.settings.seed,
-            weight_decay=record.recipe.weight_decay,
-            multi_label=record.metadata.multi_label,
-            taught=taught is not None,
-            keep_zeros=bool(record.settings.prune) and name in ("refit", "qat"),
-            validate=self._validator(model) if only_training else None,
+            validate=self._validator(learner.model) if only_training else None,
         )
         before, last = list(self.history), len(self.history) + schedule.epochs
         self.history.extend(
             fit(
-                model,
-                weights,
+                learner,
                 phase,
                 checkpoint=self.folder / f"checkpoint-{name}.npz",
                 on_epoch=lambda epochs: self.on_epoch(before + epochs, last),
