@@ -8,6 +8,7 @@ import soundfile
 
 import tinyasc
 from tinyasc import InputError
+from tinyasc.conversion.rounding import rounded_kernel
 from tinyasc.graph.reading import read_graph
 from tinyasc.runs import open_run, write_arrays
 
@@ -26,6 +27,27 @@ def test_the_file_alone_gives_the_scores_that_export_prints(cli, run, tones):
     soundfile.write("quiet.wav", np.random.default_rng(0).standard_normal(8000) * 1e-4, 8000)
     heard = tinyasc.predict([tones / "high/high0.wav", "quiet.wav"], model=exported["model"])
     assert [result["label"] for result in heard["results"]] == ["high", None]
+
+
+def test_level_blind_filters_stay_so_in_int8(run):
+    graph = read_graph(tinyasc.export(run)["model"])
+    stems = [op.inputs[1].data for op in graph.operators if op.inputs[0] is graph.inputs[0]]
+    assert sum((stem.sum(axis=(1, 2, 3)) == 0).sum() for stem in stems) >= 2 + 1 + 2 + 6
+
+
+@pytest.mark.parametrize(
+    ("shape", "summed"), [((3, 3, 5, 7), (0, 1)), ((1, 1, 40, 7), 2), ((300, 7), 0)]
+)
+def test_rounding_keeps_sums_zeros_and_the_range(shape, summed):
+    random = np.random.default_rng(0)
+    kernel = (random.standard_normal(shape) * (random.random(shape) < 0.7)).astype(np.float32)
+    step = np.abs(kernel).reshape(-1, 7).max(axis=0) / 127
+    wanted, found = kernel / step, rounded_kernel(kernel) / step
+    np.testing.assert_allclose(found, np.rint(found), atol=1e-3)
+    assert np.abs(found - wanted).max() < 1
+    assert np.abs((found - wanted).sum(axis=summed)).max() < 0.501
+    assert np.abs(np.rint(found)).max() == 127
+    assert not found[kernel == 0].any()
 
 
 def test_export_overwrites_no_other_model(run):

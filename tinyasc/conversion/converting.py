@@ -1,9 +1,12 @@
 """From a Keras model to the bytes of a .tflite file."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from tinyasc.conversion.biases import with_corrected_biases
 from tinyasc.conversion.ranges import inside_chains, with_measured_ranges
+from tinyasc.conversion.rounding import kernels_rounded
 from tinyasc.graph.ir import Graph
 from tinyasc.graph.metadata import with_metadata
 from tinyasc.graph.reading import parse_graph
@@ -13,11 +16,17 @@ from tinyasc.settings.metadata import Metadata
 
 
 def convert(
-    model: keras.Model, metadata: Metadata, *, calibration: np.ndarray | None, name: str
+    model: keras.Model,
+    metadata: Metadata,
+    *,
+    calibration: np.ndarray | None,
+    name: str,
+    qat: bool = False,
 ) -> Graph:
     """Convert to int8 with the ranges of `calibration` (n, bands, frames, 1), or else to float32.
 
-    The file ends in SOFTMAX, or in LOGISTIC when a window can have several labels.
+    The file ends in SOFTMAX, or in LOGISTIC when a window can have several labels. With `qat`,
+    the model has learnt to live with the converter's own rounding, and gets no other.
     """
 
     def probabilities(window: Tensor) -> Tensor:
@@ -26,7 +35,7 @@ def convert(
 
     # With a free batch size the graph would compute shapes, in operators that TFLite Micro lacks.
     one_window = tf.TensorSpec((1, *model.input_shape[1:]))
-    with quietly():
+    with quietly(), nullcontext() if calibration is None or qat else kernels_rounded(model):
         function = tf.function(probabilities, autograph=False).get_concrete_function(one_window)
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
         if calibration is not None:

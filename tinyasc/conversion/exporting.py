@@ -41,7 +41,8 @@ def export(
     from tinyasc.models.trained import trained_model
 
     model = trained_model(opened)
-    graph = convert(model, _stamped(opened), calibration=calibration, name=opened.name)
+    qat = opened.record.settings.qat
+    graph = convert(model, _stamped(opened), calibration=calibration, name=opened.name, qat=qat)
     verdict = check_graph(graph, limits)
     if int8 and not verdict["passes"]:
         hint = "" if verdict["within_budget"] else "; --budget sets other limits"

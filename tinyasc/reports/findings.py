@@ -25,7 +25,7 @@ _MOST_EMULATED_MACS = 200_000_000
 def findings(run: Run) -> dict[str, Any]:
     """Numbers under `figures`, and `data:` addresses under `pictures`."""
     metadata, model, inputs = run.record.metadata, trained_model(run), calibration_inputs(run)
-    graph = convert(model, metadata, calibration=inputs, name=run.name)
+    graph = convert(model, metadata, calibration=inputs, name=run.name, qat=run.record.settings.qat)
     reference = convert(model, metadata, calibration=None, name=run.name)
     verdict, comparison = check_graph(graph), compare(run, model, graph)
     probed = inputs[:: max(1, inputs.size // _PROBED_VALUES)]
