@@ -31,13 +31,12 @@ import os
 from tinyasc.cli.main import main
 from tinyasc.training import fitting
 
-make_step = fitting._step_function
+epoch = fitting._epoch
 
-def make_last_step(*arguments):
-    step = make_step(*arguments)
-    return lambda *batch: (step(*batch).numpy(), os._exit(0))
+def one_step(step, *arguments):
+    epoch(lambda *batch: (step(*batch).numpy(), os._exit(0)), *arguments)
 
-fitting._step_function = make_last_step
+fitting._epoch = one_step
 main()
 """
 

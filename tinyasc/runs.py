@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -179,12 +180,12 @@ def write_manifest(path: Path, manifest: Manifest, column: str, values: Iterable
     rows = (
         (
             clip.path,
-            ";".join(manifest.classes[index] for index in np.flatnonzero(targets)),
+            ";".join(compress(manifest.classes, targets)),
             *(value, clip.group, clip.device, clip.start or None),
             clip.end if math.isfinite(clip.end) else None,
         )
         for clip, targets, value in zip(
-            manifest.clips.itertuples(), manifest.targets, values, strict=True
+            manifest.clips.itertuples(), manifest.targets.tolist(), values, strict=True
         )
     )
     labels = "labels" if manifest.multi_label else "label"

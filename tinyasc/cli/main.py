@@ -1,6 +1,7 @@
 """The `tinyasc` command."""
 
 import _thread
+import gc
 import importlib
 import io
 import logging
@@ -87,6 +88,8 @@ def _repeat_interrupt(unraisable: Any) -> None:
 
 def main() -> None:
     sys.unraisablehook = _repeat_interrupt
+    # Lists of clips and TensorFlow's graphs are millions of objects that stay; do not rescan them.
+    gc.set_threshold(100_000)
     # A label or a file name that the terminal cannot show must not end the command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
