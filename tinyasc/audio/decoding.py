@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from io import FileIO
@@ -18,6 +19,7 @@ _UNCOMPRESSED = ("PCM", "FLOAT", "DOUBLE", "ALAW", "ULAW")
 _PROMISES_MORE = re.compile(r"(?:data|SSND|riff|Riff size|Data Size) *: (\d+) \(should be (\d+)\)")
 _PIPED_SIZE = 0x7FFE0000  # from here up, sizes are what programs write into a pipe
 _UNKNOWN_FRAMES = 1 << 62
+_PREFETCH_BYTES = 1 << 18
 _TAG_BYTES = 256  # so much may follow the audio without being taken for more of it
 _PADDING_BYTES = 1 << 15  # recorders fill the last cluster of a card with zeros
 
@@ -52,6 +54,15 @@ def decode(path: str, start: float, end: float) -> Decoder:
     # What libsndfile took for junk in an Ogg file is either a further stream or half a page.
     more_than = sound.frames / sound.samplerate if sound and sound.format == "OGG" else 0.0
     return (yield from ffmpeg.decode(path, start, end, ignore_length=piped, more_than=more_than))
+
+
+def prefetch(paths: Iterable[str]) -> None:
+    """Have the disk read the start of each file while the ones before it are worked on."""
+    for path in paths if hasattr(os, "posix_fadvise") else ():
+        with suppress(OSError, ValueError):  # `decode` names the cause
+            if stat.S_ISREG(os.stat(path).st_mode):  # noqa: PTH116
+                with FileIO(path) as file:
+                    os.posix_fadvise(file.fileno(), 0, _PREFETCH_BYTES, os.POSIX_FADV_WILLNEED)
 
 
 def stated_seconds(path: str) -> float:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from tinyasc.audio.decoding import prefetch
 from tinyasc.audio.parallel import map_batches
 from tinyasc.errors import InputError
 from tinyasc.evaluation.answers import answer
@@ -129,6 +130,7 @@ def _prepare(
 
 def _labels(classifier: Classifier, options: PredictOptions, files: Sequence[str]) -> list[Entry]:
     """Short files are classified several at a time, as a call costs more than a window."""
+    prefetch(files)
     sources = [_source(file, classifier, options) for file in files]
     votes = ClipVotes(len(files), len(classifier.metadata.labels))
     owners: list[int] = []

@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from tinyasc.audio.decoding import prefetch
 from tinyasc.audio.logmel import log_mel_blocks
 from tinyasc.audio.recordings import Recording
 from tinyasc.errors import InputError
@@ -56,6 +57,7 @@ def extract_batch(
     part = folder / f"{PART_PREFIX}{uuid.uuid4().hex}"
     outcomes: list[Facts | str] = []
     size = 0
+    prefetch(source.path for source in sources)
     with part.open("wb", buffering=1 << 18) as stream:
         for source in sources:
             try:
