@@ -1,7 +1,6 @@
 """The `tinyasc` command."""
 
 import _thread
-import gc
 import importlib
 import io
 import logging
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from tinyasc.errors import TinyascError, is_out_of_memory
+from tinyasc.process import tune_process
 from tinyasc.text import printable
 
 COMMAND_MODULES = (
@@ -88,8 +88,7 @@ def _repeat_interrupt(unraisable: Any) -> None:
 
 def main() -> None:
     sys.unraisablehook = _repeat_interrupt
-    # Lists of clips and TensorFlow's graphs are millions of objects that stay; do not rescan them.
-    gc.set_threshold(100_000)
+    tune_process()
     # A label or a file name that the terminal cannot show must not end the command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

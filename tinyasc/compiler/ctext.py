@@ -1,6 +1,6 @@
 """Values as C source, and the templates that use them."""
 
-import textwrap
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -26,7 +26,8 @@ def c_values(values: Iterable[float] | np.ndarray) -> str:
     if array.dtype.kind == "c":
         array = array.view(array.real.dtype)
     words = map(c_float if array.dtype.kind == "f" else str, array.tolist())
-    return textwrap.fill(", ".join(words), 100, initial_indent="    ", subsequent_indent="    ")
+    # textwrap is slow on a hundred thousand weights.
+    return "\n".join(f"    {line}" for line in re.findall(r"\S.{0,95}(?= |$)", ", ".join(words)))
 
 
 @cache

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tinyasc.errors import TinyascError, is_out_of_memory
+from tinyasc.process import tune_process
 
 # TensorFlow never frees all that a model took, and takes seconds to import.
 _JOBS_PER_PROCESS = 25
@@ -101,6 +102,7 @@ def attempt(job: Job) -> Any:
 def serve() -> None:
     """The child's life. Jobs come on standard input, and results leave on standard output."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tune_process()
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     jobs: queue.SimpleQueue[tuple[bytes, int]] = queue.SimpleQueue()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyasc.evaluation.decision import LogitsOf
 from tinyasc.evaluation.scoring import score_logits
 from tinyasc.models.framework import keras, tf
 from tinyasc.models.trained import logits_function, new_model
@@ -35,6 +36,7 @@ class Trained:
     """`validation` was scored before any weight had learnt from the validation clips."""
 
     weights: list[np.ndarray]
+    logits_of: LogitsOf
     history: list[Epoch]
     temperature: float
     validation: dict[str, Any]
@@ -45,6 +47,7 @@ class Training:
     """One run's phases. `on_epoch` gets all epochs so far, and the last that the phase may have."""
 
     prepared: Prepared
+    model: keras.Model
     augmentation: Augmentation
     teachers: Sequence[Run]
     folder: Path
@@ -52,8 +55,7 @@ class Training:
     history: list[Epoch] = field(default_factory=list)
 
     def run(self) -> Trained:
-        record, split = self.prepared.record, self.prepared.split
-        model = new_model(record)
+        record, split, model = self.prepared.record, self.prepared.split, self.model
         first = Schedule(
             record.recipe.schedule, record.recipe.epochs or 1, record.recipe.learning_rate
         )
@@ -67,8 +69,8 @@ class Training:
             )
 
         if record.settings.prune:
-            self._prune(model, later(PRUNING))
-        temperature, validation = self._calibrate(model)
+            self._prune(later(PRUNING))
+        temperature, validation = self._calibrate()
         if self.prepared.refits:
             if record.settings.prune:
                 learner = Learner(model, model.weights, record, keep_zeros=True)
@@ -78,7 +80,13 @@ class Training:
             weights = self._round(weights, later(ROUNDING))
         # The last two weights are the kernel and the bias of the logits.
         weights[-2:] = [weight / np.float32(temperature) for weight in weights[-2:]]
-        return Trained(weights, self.history, temperature, validation)
+        model.set_weights(weights)
+        return Trained(weights, self._logits_of, self.history, temperature, validation)
+
+    @cached_property
+    def _logits_of(self) -> LogitsOf:
+        """Traced once; it follows the weights as they change."""
+        return logits_function(self.model)
 
     @cached_property
     def _all_clips(self) -> np.ndarray:
@@ -92,16 +100,16 @@ class Training:
         manifest, features = prepared.manifest.select(clips), prepared.features.select(clips)
         return soft_targets(self.teachers, manifest, features)
 
-    def _prune(self, model: keras.Model, schedule: Schedule) -> None:
-        prepared = self.prepared
+    def _prune(self, schedule: Schedule) -> None:
+        prepared, model = self.prepared, self.model
         steps = schedule.epochs * steps_per_epoch(prepared.training, prepared.record.recipe)
         wrapped = compression.with_pruning(model, prepared.record.settings.prune, steps)
         learner = Learner(wrapped, model.weights, prepared.record)
         self._fit("prune", learner, schedule, prepared.split.train)
         compression.apply_pruning_masks(wrapped)
 
-    def _calibrate(self, model: keras.Model) -> tuple[float, dict[str, Any]]:
-        prepared, logits_of = self.prepared, logits_function(model)
+    def _calibrate(self) -> tuple[float, dict[str, Any]]:
+        prepared, logits_of = self.prepared, self._logits_of
         metadata = prepared.record.metadata
         manifest = prepared.manifest.select(prepared.split.validation)
         features = prepared.features.select(prepared.split.validation)
@@ -153,6 +161,5 @@ class Training:
     def _validator(self, model: keras.Model) -> Callable[[], tuple[float, float]]:
         prepared, indices = self.prepared, self.prepared.split.validation
         features, targets = prepared.features.select(indices), prepared.manifest.targets[indices]
-        return partial(
-            validate, logits_function(model), features, targets, prepared.record.metadata
-        )
+        logits_of = self._logits_of if model is self.model else logits_function(model)
+        return partial(validate, logits_of, features, targets, prepared.record.metadata)

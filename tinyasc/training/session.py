@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tinyasc import runs
-from tinyasc.conversion.untrained import untrained_graph
+from tinyasc.conversion.untrained import graph_before_training
 from tinyasc.evaluation.scoring import score_logits
 from tinyasc.graph.checking import check_graph
-from tinyasc.models.framework import tf
-from tinyasc.models.trained import logits_function, new_model
+from tinyasc.models.framework import keras, tf
+from tinyasc.models.trained import new_model
 from tinyasc.training.augmentation import Augmentation
 from tinyasc.training.distillation import open_teachers
 from tinyasc.training.fitting import Epoch
@@ -33,7 +33,8 @@ def train_prepared(prepared: Prepared, out: Path | None) -> dict[str, Any]:
     teachers = open_teachers(settings.teacher, prepared.manifest, prepared.split.test)
     microphones = microphone_gains(settings.microphones, features)
     augmentation = Augmentation(record.recipe, features, microphones, prepared.unit)
-    cost = _cost(prepared)
+    model = new_model(record)
+    cost = _cost(model, record)
     tf.config.experimental.enable_op_determinism()
     with claimed(record, out) as folder:
         if (folder / runs.RESULT).exists():
@@ -42,7 +43,8 @@ def train_prepared(prepared: Prepared, out: Path | None) -> dict[str, Any]:
         _announce(prepared, folder, cost)
         _write_split(prepared, folder)
         runs.write_arrays(folder / runs.CALIBRATION, [calibration_windows(prepared.training)])
-        trained = Training(prepared, augmentation, teachers, folder, _epoch_reporter(folder)).run()
+        reporter = _epoch_reporter(folder)
+        trained = Training(prepared, model, augmentation, teachers, folder, reporter).run()
         _write_history(folder, trained.history)
         runs.write_arrays(folder / runs.WEIGHTS, trained.weights)
         result = _result(prepared, trained) | cost
@@ -53,8 +55,9 @@ def train_prepared(prepared: Prepared, out: Path | None) -> dict[str, Any]:
     return {"run": str(folder)} | result
 
 
-def _cost(prepared: Prepared) -> dict[str, Any]:
-    verdict = check_graph(untrained_graph(prepared.record.settings, prepared.record.metadata))
+def _cost(model: keras.Model, record: runs.RunRecord) -> dict[str, Any]:
+    name = record.settings.network_name
+    verdict = check_graph(graph_before_training(model, record.metadata, name=name))
     keys = ("parameters", "macs", "nessi_parameters", "nessi_macs", "within_budget", "problems")
     return {key: verdict[key] for key in keys}
 
@@ -111,7 +114,6 @@ def _epoch_reporter(folder: Path) -> Callable[[list[Epoch], int], None]:
 def _result(prepared: Prepared, trained: Trained) -> dict[str, Any]:
     """The test clips are first looked at here, when nothing is left to choose."""
     record, test = prepared.record, prepared.split.test
-    logits_of = logits_function(new_model(record, trained.weights))
     manifest, features = prepared.manifest.select(test), prepared.features.select(test)
     kernels = [weight for weight in trained.weights if weight.ndim > 1]
     return {
@@ -124,5 +126,5 @@ def _result(prepared: Prepared, trained: Trained) -> dict[str, Any]:
         "temperature": trained.temperature,
         "zero_share": sum(int((k == 0).sum()) for k in kernels) / sum(k.size for k in kernels),
         "validation": trained.validation,
-        "test": score_logits(logits_of, manifest, features, record.metadata),
+        "test": score_logits(trained.logits_of, manifest, features, record.metadata),
     }
