@@ -11,7 +11,7 @@ option = $${$(1):+--$(2) "$$$(1)"}
 .PHONY: demo test lint train export benchmark
 
 demo: .venv/installed
-	$(TINYASC) train --data demo
+	$(TINYASC) train --data demo --epochs 40
 	$(TINYASC) export --int8 -o tflite_models/demo.tflite
 	$(TINYASC) check tflite_models/demo.tflite
 	$(TINYASC) data download demo --to runs/demo-audio

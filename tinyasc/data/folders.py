@@ -28,12 +28,14 @@ def list_files(folder: Path) -> list[str]:
     return sorted(path[prefix:].replace(os.sep, "/") for path in paths)
 
 
-def file_clip(folder: Path, filename: str, label: str, *, split: str = "", fold: str = "") -> Clip:
+def file_clip(
+    folder: Path, filename: str, label: str, *, split: str = "", fold: str = "", device: str = ""
+) -> Clip:
     """A whole file, in one group with those that its name shows to have the same origin."""
     stem = filename.rpartition(".")[0]
     origin = _ORIGINS.fullmatch(stem.rpartition("/")[2])
     group = "".join(origin.groups("")) if origin else stem
-    return Clip(f"{folder}{os.sep}{filename}", filename, (label,), group, split, fold)
+    return Clip(f"{folder}{os.sep}{filename}", filename, (label,), group, split, fold, device)
 
 
 def read_class_folders(folder: Path, filenames: Sequence[str]) -> Manifest:

@@ -43,8 +43,8 @@ def read_tau(folder: Path) -> Manifest | None:
         ("test", setup / "fold1_evaluate.csv"),
     ):
         for filename, label in _rows(path, "filename", "scene_label"):
-            clip = file_clip(folder, filename, label, split=split)
-            clips.append(clip._replace(device=filename.rpartition(".")[0].rpartition("-")[2]))
+            device = filename.rpartition(".")[0].rpartition("-")[2]
+            clips.append(file_clip(folder, filename, label, split=split, device=device))
     in_seconds = clips and clips[0].filename.count("-") == 5
     name = "tau2022" if in_seconds else "tau2019"
     return build_manifest(clips, name=name, source=folder, official=True)

@@ -93,8 +93,8 @@ def _rows(
         for row in reader:
             if row == [_LAST_LINE]:
                 return
-            cells = [cell.strip() for cell in row] + [""] * (width - len(row))
-            if cells[: len(row)] and cells[len(row) - 1].endswith(_LAST_LINE):
+            cells = [*map(str.strip, row), *[""] * (width - len(row))]
+            if row and cells[len(row) - 1].endswith(_LAST_LINE):
                 break
             if any(cells[width:]):
                 raise InputError(

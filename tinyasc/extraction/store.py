@@ -72,7 +72,7 @@ class Store:
         if not self._file.is_file() or self._file.stat().st_size < self._length * self._row_bytes:
             self._rewrite({})
         self.entries = {
-            Source(os.fsdecode(path), start, end): Entry(stamp, first, Facts(*facts))
+            Source(os.fsdecode(path), start, end): Entry(stamp, first, Facts._make(facts))
             for path, start, end, stamp, first, *facts in index.execute("SELECT * FROM clips")
         }
         self._remove_leftovers()

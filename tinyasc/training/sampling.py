@@ -45,7 +45,7 @@ def _regular_windows(clips: Clips, recipe: Recipe) -> Sampler:
 
 
 def _random_windows(clips: Clips, recipe: Recipe) -> Sampler:
-    offsets, powers = clips.offsets, clips.window_powers()
+    offsets, powers = clips.offsets, clips.window_powers
     least = np.maximum.reduceat(powers, offsets) * 10 ** (-ACTIVE_RANGE_DB / 10)
     active = np.flatnonzero(powers >= np.repeat(least, clips.features.lengths))
     bounds = np.searchsorted(active, np.append(offsets, len(powers)))
