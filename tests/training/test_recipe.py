@@ -7,6 +7,8 @@ from scipy.special import softmax
 
 from tinyasc.audio.logmel import log_mel
 from tinyasc.audio.windows import window_levels
+from tinyasc.data.loading import load_manifest
+from tinyasc.extraction.cache import extract
 from tinyasc.extraction.feature_set import FeatureSet
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.recipes import RECIPES, Recipe
@@ -30,7 +32,7 @@ def clips_of(recordings, labels):
     lengths = np.array([len(each) for each in frames])
     starts = np.cumsum(lengths) - lengths
     features = FeatureSet(FEATURES, np.concatenate(frames), starts, lengths, pd.DataFrame())
-    return statistics.measure_clips(features, np.eye(max(labels) + 1, dtype=bool)[labels], unit=1)
+    return statistics.Clips(features, np.eye(max(labels) + 1, dtype=bool)[labels])
 
 
 def test_the_paper_schedule_halves_after_15_epochs_and_stops_after_30():
@@ -121,8 +123,14 @@ def test_augmenting_silence_stays_finite():
         ((-20, -99), 1, -55),
     ],
 )
-def test_the_silence_level_stays_under_the_quietest_class(levels, background, expected):
-    clips = clips_of([noise(2, level) for level in levels], [0, 1])
+def test_the_silence_level_stays_under_the_quietest_class(levels, background, expected, tmp_path):
+    for label, level in zip("ab", levels, strict=True):
+        (tmp_path / label).mkdir()
+        # A second of sound that lies across two regular windows.
+        samples = np.concatenate([noise(0.5, -120), noise(1, level), noise(1.5, -120)])
+        soundfile.write(tmp_path / label / "0.wav", samples, 8000, "FLOAT")
+    manifest = load_manifest(tmp_path)
+    clips = statistics.Clips(extract(manifest, FEATURES), manifest.targets)
     level = statistics.silence_level(clips, background=background)
     assert level == (expected and pytest.approx(expected, abs=1))
 

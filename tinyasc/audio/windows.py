@@ -49,6 +49,11 @@ def frame_powers(frames: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     return np.exp(frames) @ level_weights(settings)
 
 
+def window_powers(powers: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    """From `frame_powers` (n,), the mean of the window at each frame where one fits."""
+    return np.convolve(powers, np.full(settings.frames, 1 / settings.frames), "valid")
+
+
 def edge_frames(settings: FeatureSettings) -> int:
     """The frames at each end of a window that its level leaves out.
 

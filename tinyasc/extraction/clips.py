@@ -13,6 +13,7 @@ import numpy as np
 from tinyasc.audio.decoding import prefetch
 from tinyasc.audio.logmel import log_mel_blocks
 from tinyasc.audio.recordings import Recording
+from tinyasc.audio.windows import frame_powers, window_powers
 from tinyasc.errors import InputError
 from tinyasc.settings.features import FeatureSettings
 
@@ -30,7 +31,8 @@ class Source(NamedTuple):
 
 class Facts(NamedTuple):
     """`digest` is equal for equal frames, and `top_band` is the highest band with any sound, or
-    -1. The others are as in `Recording`; for arrays `peak` is the range of the values.
+    -1. `loudest_power` is the mean square of the loudest window of audio, wherever it starts.
+    The others are as in `Recording`; for arrays `peak` is the range of the values.
     """
 
     length: int
@@ -38,6 +40,7 @@ class Facts(NamedTuple):
     seconds: float
     peak: float
     top_band: int
+    loudest_power: float = 0.0
     native_rate: int = 0
     clipped_share: float = 0.0
     cut_short: bool = False
@@ -73,7 +76,14 @@ def extract_batch(
 
 def _write_audio(source: Source, settings: FeatureSettings, stream: BinaryIO) -> Facts:
     recording = Recording(source.path, settings.sample_rate, start=source.start, end=source.end)
-    length, digest, loudest = _write_frames(log_mel_blocks(recording, settings), stream)
+    powers = []
+
+    def measured() -> Iterator[np.ndarray]:
+        for block in log_mel_blocks(recording, settings):
+            powers.append(frame_powers(block, settings))
+            yield block
+
+    length, digest, loudest = _write_frames(measured(), stream)
     sounding = np.flatnonzero(loudest > math.log(3 * settings.floor))
     return Facts(
         length,
@@ -81,6 +91,7 @@ def _write_audio(source: Source, settings: FeatureSettings, stream: BinaryIO) ->
         recording.seconds,
         recording.peak,
         int(sounding[-1]) if len(sounding) else -1,
+        float(window_powers(np.concatenate(powers), settings).max()),
         recording.native_rate,
         recording.clipped_share,
         recording.cut_short or _ends_early(source, recording.seconds),

@@ -40,7 +40,7 @@ class Prepared:
 
     def clips(self, indices: np.ndarray) -> statistics.Clips:
         targets = self.manifest.targets[indices]
-        return statistics.measure_clips(self.features.select(indices), targets, unit=self.unit)
+        return statistics.Clips(self.features.select(indices), targets, self.unit)
 
 
 def prepare(settings: TrainSettings) -> Prepared:
@@ -60,7 +60,7 @@ def prepare(settings: TrainSettings) -> Prepared:
     train_features = features.select(split.train)
     normalisation = statistics.normalisation_of(train_features)
     unit = statistics.log_unit(normalisation, features.settings)
-    training = statistics.measure_clips(train_features, manifest.targets[split.train], unit=unit)
+    training = statistics.Clips(train_features, manifest.targets[split.train], unit)
     metadata = Metadata(
         labels=manifest.classes,
         multi_label=manifest.multi_label,

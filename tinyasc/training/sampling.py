@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tinyasc.audio.windows import frame_powers, window_powers
 from tinyasc.settings.recipes import Recipe
 from tinyasc.training.statistics import Clips
 
 # A window this far below its clip's loudest holds the pause around an event, not the event.
 ACTIVE_RANGE_DB = 25.0
+_FRAMES_AT_ONCE = 16_384
+_ONLY_START = np.zeros(1, int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,21 +48,33 @@ def _regular_windows(clips: Clips, recipe: Recipe) -> Sampler:
 
 
 def _random_windows(clips: Clips, recipe: Recipe) -> Sampler:
-    offsets, powers = clips.offsets, clips.window_powers
-    least = np.maximum.reduceat(powers, offsets) * 10 ** (-ACTIVE_RANGE_DB / 10)
-    active = np.flatnonzero(powers >= np.repeat(least, clips.features.lengths))
-    bounds = np.searchsorted(active, np.append(offsets, len(powers)))
+    spans = zip(clips.features.starts.tolist(), clips.features.lengths.tolist(), strict=True)
+    active = [_active_starts(clips, *span) for span in spans]
+    bounds = np.cumsum([0, *map(len, active)])
+    all_starts = np.concatenate(active)
     chances, steps = _balanced_chances(clips), steps_per_epoch(clips, recipe)
     jitter = clips.features.settings.frames // 10
 
     def epoch(random: np.random.Generator) -> Iterator[Draw]:
         for chosen in random.choice(len(chances), (steps, recipe.batch_size), p=chances):
-            starts = active[random.integers(bounds[chosen], bounds[chosen + 1])] - offsets[chosen]
+            starts = all_starts[random.integers(bounds[chosen], bounds[chosen + 1])]
             # A clip of one window has one start, and would otherwise always look the same.
             starts += random.integers(-jitter, jitter + 1, len(starts))
             yield _draw(clips, chosen, starts, recipe, random)
 
     return epoch
+
+
+def _active_starts(clips: Clips, first: int, length: int) -> np.ndarray:
+    """Where a window of the clip at row `first` may start."""
+    settings = clips.features.settings
+    if length == settings.frames:  # TAU's gigabytes need not be read for this
+        return _ONLY_START
+    frames = np.asarray(clips.features.frames)[first : first + length]
+    blocks = (frames[at : at + _FRAMES_AT_ONCE] for at in range(0, length, _FRAMES_AT_ONCE))
+    by_frame = [frame_powers(block / np.float32(clips.unit), settings) for block in blocks]
+    powers = window_powers(np.concatenate(by_frame), settings)
+    return np.flatnonzero(powers >= powers.max() * 10 ** (-ACTIVE_RANGE_DB / 10))
 
 
 def _balanced_chances(clips: Clips) -> np.ndarray:

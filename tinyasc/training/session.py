@@ -41,10 +41,10 @@ def train_prepared(prepared: Prepared, out: Path | None) -> dict[str, Any]:
             logger.info("%s is already trained with these settings", folder)
             return runs.open_run(folder).result
         _announce(prepared, folder, cost)
-        _write_split(prepared, folder)
         runs.write_arrays(folder / runs.CALIBRATION, [calibration_windows(prepared.training)])
         reporter = _epoch_reporter(folder)
         trained = Training(prepared, model, augmentation, teachers, folder, reporter).run()
+        _write_split(prepared, folder)
         _write_history(folder, trained.history)
         runs.write_arrays(folder / runs.WEIGHTS, trained.weights)
         result = _result(prepared, trained) | cost

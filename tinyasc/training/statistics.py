@@ -1,14 +1,9 @@
 """What a run learns from its training clips before the first step."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from tinyasc.audio.parallel import core_count
-from tinyasc.audio.windows import frame_powers
 from tinyasc.extraction.feature_set import FeatureSet
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Normalisation
@@ -18,7 +13,6 @@ SILENCE_RANGE_DB = (-80.0, -55.0)
 SILENCE_MARGIN_DB = 12.0
 CALIBRATION_WINDOWS = 256
 _SAMPLED_VALUES = 8_000_000
-_FRAMES_AT_ONCE = 4096
 # The spread, within a band, of the natural log of mel power in everyday recordings.
 _NATURAL_SPREAD = 3.5
 _EVENT_SWING = 0.8  # 3.5 dB, as the standard deviation of the frames' mean log power
@@ -27,42 +21,11 @@ _EVENT_SHARE = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Clips:
-    """`targets` is (clips, classes), and `powers` has an entry for each frame of each clip."""
+    """`targets` is (clips, classes), and `unit` is the features' `log_unit`."""
 
     features: FeatureSet
     targets: np.ndarray
-    powers: np.ndarray
-
-    @property
-    def offsets(self) -> np.ndarray:
-        """Where each clip starts in `powers`."""
-        return np.cumsum(self.features.lengths) - self.features.lengths
-
-    @cached_property
-    def window_powers(self) -> np.ndarray:
-        """The mean power of the window that starts at each frame; 0 where none fits its clip."""
-        frames, lengths = self.features.settings.frames, self.features.lengths
-        padded = np.append(self.powers, np.zeros(frames - 1))
-        means = np.convolve(padded, np.full(frames, 1 / frames), "valid")
-        room = np.repeat(self.offsets + lengths, lengths) - np.arange(len(means))
-        return np.where(room >= frames, means, 0)
-
-
-def measure_clips(features: FeatureSet, targets: np.ndarray, *, unit: float) -> Clips:
-    lengths = features.lengths
-    rows = np.repeat(features.starts - (np.cumsum(lengths) - lengths), lengths)
-    rows += np.arange(len(rows))
-    powers = np.empty(len(rows))
-
-    def measure(first: int) -> None:
-        block = slice(first, first + _FRAMES_AT_ONCE)
-        frames = np.asarray(features.frames).take(rows[block], axis=0)
-        frames /= np.float32(unit)
-        powers[block] = frame_powers(frames, features.settings)
-
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(core_count()) as pool:
-        list(pool.map(measure, range(0, len(rows), _FRAMES_AT_ONCE)))
-    return Clips(features, targets, powers)
+    unit: float = 1.0
 
 
 def normalisation_of(features: FeatureSet) -> Normalisation:
@@ -113,7 +76,7 @@ def silence_level(clips: Clips, *, background: int | None) -> float | None:
     if clips.features.settings.source == "arrays":
         return None
     lowest, highest = SILENCE_RANGE_DB
-    loudest_windows = 10 * np.log10(np.maximum.reduceat(clips.window_powers, clips.offsets))
+    loudest_windows = 10 * np.log10(clips.features.facts["loudest_power"].to_numpy())
     sounds = clips.targets if background is None else np.delete(clips.targets, background, axis=1)
     audible = sounds & (loudest_windows > lowest)[:, None]
     if (sounds.any(axis=0) & ~audible.any(axis=0)).any():
