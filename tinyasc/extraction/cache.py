@@ -126,8 +126,8 @@ def extract_readable(
         store.compact({sources[index] for index in readable})
         entries = [store.entries[sources[index]] for index in readable]
         frames = store.frames()
-    facts = pd.DataFrame([entry.facts for entry in entries], columns=Facts._fields)
-    facts = facts.astype(Facts.__annotations__)
+    columns = list(Facts.__annotations__.items())
+    facts = pd.DataFrame(np.array([entry.facts for entry in entries], columns))
     starts = np.array([entry.first for entry in entries], np.int64)
     feature_set = FeatureSet(settings, frames, starts, facts["length"].to_numpy(), facts)
     messages = list(dict.fromkeys(failures.values()))
