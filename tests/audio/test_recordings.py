@@ -120,6 +120,20 @@ def test_files_and_their_segments_are_exact_in_time(hear, make):
         hear(content, start=9)
 
 
+def test_an_ogg_file_whose_clock_skips_a_little_is_whole(hear):
+    content = io.BytesIO()
+    with av.open(content, "w", format="ogg") as media:
+        stream = media.add_stream("libopus", rate=RATE, layout="mono")
+        frame = av.AudioFrame.from_ndarray(CHIRP[None], format="flt", layout="mono")
+        frame.rate, frame.pts = RATE, 0
+        for number, packet in enumerate([*stream.encode(frame), *stream.encode(None)]):
+            packet.pts = packet.dts = packet.pts + (2000 if number > 100 else 0)
+            media.mux(packet)
+    samples, recording = hear(content.getvalue())
+    assert len(CHIRP) <= len(samples) < soundfile.info(recording.path).frames
+    assert not recording.cut_short
+
+
 @pytest.mark.parametrize(
     "form",
     [

@@ -11,7 +11,7 @@ from io import FileIO
 import numpy as np
 import soundfile
 
-from tinyasc.audio.blocks import BLOCK_FRAMES, Decoder
+from tinyasc.audio.blocks import BLOCK_FRAMES, SLACK_SECONDS, Decoder
 from tinyasc.errors import InputError
 
 _WAV = ("WAV", "WAVEX", "RF64")
@@ -144,7 +144,9 @@ def _blocks(sound: _Sound, file: FileIO, start: float, end: float) -> Decoder:
         raise InputError(f"damaged ({error.error_string.removeprefix('Error : ')})") from None
     if position < stop and sound.format == "FLAC":
         raise InputError("damaged (it ends before its stated length)")
-    return position < stop or (stop == sound.frames and _promises_more(sound.extra_info))
+    # Ogg states its length by a clock, which skips a little where a file was joined or edited.
+    slack = SLACK_SECONDS * rate if sound.format == "OGG" else 0
+    return position + slack < stop or (stop == sound.frames and _promises_more(sound.extra_info))
 
 
 def _promises_more(log: str) -> bool:

@@ -5,13 +5,12 @@ from typing import Any
 
 import av
 
-from tinyasc.audio.blocks import BLOCK_FRAMES, Block, Decoder
+from tinyasc.audio.blocks import BLOCK_FRAMES, SLACK_SECONDS, Block, Decoder
 from tinyasc.errors import InputError
 
 # Playlists are left out: they would make FFmpeg open other files and addresses.
 _CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpegts,ogg,w64,wav,wv"
 _SEEK_MARGIN_SECONDS = 0.5  # lossy decoders need earlier packets to settle
-_SLACK_SECONDS = 0.1  # and they differ by a frame or two in length
 _STRAY_MP3_PACKETS = 3  # tags within or after the sound, which players skip too
 # PyAV before 19, which is all that Python 3.11 gets, refuses a file whose tags are not UTF-8.
 ANY_TAGS: dict[str, Any] = (
@@ -43,9 +42,7 @@ def decode(
         raise
     except av.FFmpegError as error:
         raise InputError(f"damaged, or not audio ({error.strerror})") from None
-    return reached < min(
-        end, more_than + _SLACK_SECONDS if more_than else promised - _SLACK_SECONDS
-    )
+    return reached < min(end, more_than + SLACK_SECONDS if more_than else promised - SLACK_SECONDS)
 
 
 def _stream_blocks(
