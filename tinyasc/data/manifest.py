@@ -114,8 +114,9 @@ def tidy_text(text: str) -> str:
 
 
 def loose_form(text: str) -> str:
-    """What is left of a name when case, spaces and invisible characters do not count."""
-    return "".join(filter(str.isprintable, "".join(text.split()))).casefold()
+    """What is left of a name without case, width, spaces, invisible characters and a full stop."""
+    letters = "".join(unicodedata.normalize("NFKC", text).split())
+    return "".join(filter(str.isprintable, letters)).casefold().removesuffix(".")
 
 
 def _is_array(path: str) -> bool:
@@ -132,8 +133,8 @@ def _distinct_classes(labels: Iterable[str], source: Path) -> tuple[str, ...]:
             raise InputError(f"{source}: the label {label!r} is blank or not printable text")
         if (first := spellings.setdefault(loose_form(label), label)) != label:
             raise InputError(
-                f"{source}: the labels {first!r} and {label!r} differ only in case or spaces; "
-                "spell them alike, or give them different names"
+                f"{source}: the labels {first!r} and {label!r} differ only in case, spaces, "
+                "width or a full stop; spell them alike, or give them different names"
             )
     return tuple(classes)
 
