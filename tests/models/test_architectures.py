@@ -183,3 +183,13 @@ def test_no_float_operator_is_left_around_elu():
 def test_pooling_away_every_frame_is_refused():
     with pytest.raises(InputError, match="leaves none of the 51 frames"):
         build_model(ModelSettings(simpf="max:1/52"), FeatureSettings(), 2)
+
+
+def test_a_file_does_not_depend_on_what_was_built_before():
+    files = set()
+    for earlier_layers in (0, 92):  # as text, conv2d_100 sorts before conv2d_99
+        keras.backend.clear_session()
+        for _ in range(earlier_layers):
+            keras.layers.Conv2D(1, 1), keras.layers.BatchNormalization()
+        files.add(untrained_graph(ModelSettings(filters="4"), metadata(bands=16)).content)
+    assert len(files) == 1

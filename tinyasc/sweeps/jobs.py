@@ -143,7 +143,7 @@ def is_within(cost: Mapping[str, Any], budget: Budget) -> bool:
 
 
 def _forget_models() -> None:
-    """Keras numbers its layers, and those names would make a file depend on the jobs before it."""
+    """Keras would otherwise keep the graphs of all jobs so far in memory."""
     from tinyasc.models.framework import keras
 
     keras.backend.clear_session()
