@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -171,29 +170,26 @@ def read_arrays(path: Path) -> list[np.ndarray]:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    _write_cells(path, (map(safe_cell, row) for row in (header, *rows)))
-
-
-def _write_cells(path: Path, rows: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
-    csv.writer(text).writerows(rows)
+    csv.writer(text).writerows(map(safe_cell, row) for row in (header, *rows))
     write_whole(path, text.getvalue().encode(errors="surrogateescape"))
 
 
 def write_manifest(path: Path, manifest: Manifest, column: str, values: Iterable[object]) -> None:
     """A manifest file that points at the clips where they are, with a `split` or `fold` column."""
-    clips, safe = manifest.clips, cache(safe_cell)  # most cells repeat
-    labels = (";".join(compress(manifest.classes, row)) for row in manifest.targets.tolist())
-    columns = {
-        "filename": map(safe_cell, clips["path"].tolist()),
-        "labels" if manifest.multi_label else "label": map(safe, labels),
-        column: map(safe, values),
-        "group": map(safe, clips["group"].tolist()),
-        "device": map(safe, clips["device"].tolist()),
-        "start": (start or None for start in clips["start"].tolist()),
-        "end": (end if math.isfinite(end) else None for end in clips["end"].tolist()),
-    }
-    _write_cells(path, [list(columns), *zip(*columns.values(), strict=True)])
+    rows = (
+        (
+            clip.path,
+            ";".join(compress(manifest.classes, targets)),
+            *(value, clip.group, clip.device, clip.start or None),
+            clip.end if math.isfinite(clip.end) else None,
+        )
+        for clip, targets, value in zip(
+            manifest.clips.itertuples(), manifest.targets.tolist(), values, strict=True
+        )
+    )
+    labels = "labels" if manifest.multi_label else "label"
+    write_table(path, ("filename", labels, column, "group", "device", "start", "end"), rows)
 
 
 def _read_table(path: Path) -> list[dict[str, str]]:

@@ -136,7 +136,7 @@ class Training:
     def _fit(self, name: str, learner: Learner, schedule: Schedule, indices: np.ndarray) -> None:
         prepared, record = self.prepared, self.prepared.record
         only_training = len(indices) == len(prepared.split.train)
-        clips = prepared.training if only_training else prepared.clips(indices)
+        clips = prepared.clips(indices)
         taught = None
         if self.teachers:
             taught = self._soft_targets.select(np.searchsorted(self._all_clips, indices))
