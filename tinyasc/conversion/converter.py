@@ -28,7 +28,7 @@ def convert(
 ) -> Graph:
     """Convert to int8 with the ranges of `calibration` (n, bands, frames, 1), or else to float32.
 
-    The file ends in SOFTMAX, or in LOGISTIC when a window can have several labels. With `qat`,
+    The file ends in SOFTMAX, or in LOGISTIC for a detector or a multi-label model. With `qat`,
     the model has learnt to live with the converter's own rounding, and gets no other.
     """
     if isinstance(model, FrozenNetwork):
@@ -39,7 +39,7 @@ def convert(
 
     def probabilities(window: Tensor) -> Tensor:
         logits = model(window, training=False)
-        return tf.sigmoid(logits) if metadata.multi_label else tf.nn.softmax(logits)
+        return tf.sigmoid(logits) if metadata.ends_in_sigmoid else tf.nn.softmax(logits)
 
     # With a free batch size the graph would compute shapes, in operators that TFLite Micro lacks.
     one_window = tf.TensorSpec((1, *model.input_shape[1:]))

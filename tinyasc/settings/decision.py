@@ -1,8 +1,31 @@
 """The rule from windows to answers, as a .tflite file carries it for Python and for C."""
 
+from operator import not_
+from typing import Annotated
+
 from pydantic import Field
 
 from tinyasc.settings.base import Settings
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class OperatingPoint(Settings):
+    """When a detector fires. Its hop is the features' `stride`.
+
+    A class's score is the sigmoid of its mean logit over the last `smoothing` windows. An event
+    begins when that reaches the class's entry in `thresholds`, and ends when it has stayed below
+    for `pause` seconds. The thresholds are set for `false_alarms` an hour over all classes, as
+    measured on `negative_hours` of recordings; with none, they are estimates. `curve` has the
+    thresholds for other rates, in rising order of the rate.
+    """
+
+    thresholds: tuple[Probability, ...]
+    smoothing: int = Field(default=2, ge=1, le=16)
+    pause: float = Field(default=1.0, ge=0, le=600)
+    false_alarms: float | None = Field(default=None, gt=0)
+    negative_hours: float = Field(default=0.0, ge=0)
+    curve: tuple[tuple[float, tuple[Probability, ...]], ...] = ()
 
 
 class Decision(Settings):
@@ -12,6 +35,7 @@ class Decision(Settings):
     `10 ** (weight_exponent * level / 10)`, and a label needs `clip_threshold`. In a timeline,
     `alpha` is the newest window's share of the smoothed probabilities, and a label needs
     `threshold`. A multi-label model names every class that reaches `multi_label_threshold`.
+    A detector has `events`, which rule its timeline instead.
     """
 
     weight_exponent: float = Field(default=0.0, ge=0, le=1)
@@ -21,3 +45,4 @@ class Decision(Settings):
     threshold: float = Field(default=0.4, ge=0, le=1)
     clip_threshold: float = Field(default=0.0, ge=0, le=1)
     multi_label_threshold: float = Field(default=0.5, ge=0, le=1)
+    events: OperatingPoint | None = Field(default=None, exclude_if=not_)

@@ -70,7 +70,20 @@ class Metadata(Settings):
             raise ValueError(f"the normalisation does not have {self.features.bands} bands")
         if self.background is not None and self.background not in self.labels:
             raise ValueError(f"the background class {self.background!r} is not one of the labels")
+        if events := self.decision.events:
+            rows = [events.thresholds, *(thresholds for _, thresholds in events.curve)]
+            if any(len(row) != len(self.labels) for row in rows):
+                raise ValueError(f"the operating point does not have {len(self.labels)} thresholds")
         return self
+
+    @property
+    def is_detector(self) -> bool:
+        """Whether most sound is none of the labels. Each logit is then a class against that."""
+        return self.decision.events is not None
+
+    @property
+    def ends_in_sigmoid(self) -> bool:
+        return self.multi_label or self.is_detector
 
     def changed(self, **values: Any) -> Self:
         return super().changed(**{"features": self.features} | values)  # with their tables
