@@ -6,17 +6,20 @@ import tarfile
 import threading
 import time
 import zipfile
+from dataclasses import replace
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import soundfile
 
 from tinyasc.data import archives, catalogue
 from tinyasc.data.catalogue import Archive, Dataset
 from tinyasc.data.downloads import download
 from tinyasc.data.layouts.table import load_manifest
+from tinyasc.data.negatives import load_negatives, standard_negatives
 from tinyasc.errors import InputError
 
 CONTENT = np.random.default_rng(0).bytes(20_000)
@@ -272,3 +275,23 @@ def test_a_mirror_serves_the_same_names(server, tmp_path):
     download("toy", to=tmp_path / "mine", mirror=f"{server.url}/copy/")
     assert server.requests == [("copy/1.zip", 0), ("copy/2.tar.gz", 0)]
     assert len(load_manifest(tmp_path / "mine")) == 2
+
+
+def test_the_standard_negatives_are_excerpts_of_the_folders_that_may_ship(server, monkeypatch):
+    ramp, content = np.arange(40_000).astype(np.int16), io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        for name in ("speech/us-gov/a", "music/rfm/b", "music/fma/c", "noise/free-sound/d"):
+            soundfile.write(sound := io.BytesIO(), ramp, 1000, format="WAV")
+            member = tarfile.TarInfo(f"musan/{name}.wav")
+            member.size = len(sound.getvalue())
+            archive.addfile(member, io.BytesIO(sound.getvalue()))
+    server.publish({"musan.tar.gz": content.getvalue()})
+    local = {"archives": catalogue.DATASETS["toy"].archives, "archive_gigabytes": 0.001}
+    small = replace(catalogue.DATASETS["negatives"], gigabytes=0.001, **local)
+    monkeypatch.setitem(catalogue.DATASETS, "negatives", small)
+    assert standard_negatives() is None
+    download("negatives")
+    paths = load_negatives([standard_negatives()]).clips["path"]
+    kept = {path[-5]: soundfile.read(path, dtype="int16")[0].tolist() for path in paths}
+    short, long = ramp[12_500:27_500].tolist(), ramp[5000:35_000].tolist()
+    assert kept == {"a": short, "b": long, "d": short}

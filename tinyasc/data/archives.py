@@ -2,15 +2,18 @@
 
 import gzip
 import hashlib
+import io
 import re
 import tarfile
 import time
 import zipfile
 import zlib
+from collections.abc import Sequence
 from http import HTTPStatus
 from pathlib import Path, PureWindowsPath
 
 import requests
+import soundfile
 import urllib3
 
 from tinyasc.errors import InputError
@@ -95,8 +98,13 @@ def require_checksum(path: Path, checksum: str) -> None:
             raise DamagedArchive(f"{path.name}: the checksum is not {checksum}")
 
 
-def unpack(archive: Path, folder: Path, *, limit: int) -> None:
-    """Unpack a .zip or .tar.gz file of at most `limit` bytes of plain files into `folder`."""
+def unpack(
+    archive: Path, folder: Path, *, limit: int, excerpts: Sequence[tuple[str, float]] = ()
+) -> None:
+    """Unpack a .zip or .tar.gz file of at most `limit` bytes of plain files into `folder`.
+
+    `excerpts` lists the only folders to take from a tar file, with the seconds to keep of a WAV.
+    """
     total = 0
 
     def check(name: str, size: int, plain: bool = True) -> None:
@@ -117,6 +125,20 @@ def unpack(archive: Path, folder: Path, *, limit: int) -> None:
             with tarfile.open(archive) as tarred:
                 for member in tarred:
                     check(member.name, member.size, member.isfile() or member.isdir())
-                    tarred.extract(member, folder)
+                    name = member.name.removeprefix("./")
+                    kept = [seconds for top, seconds in excerpts if name.startswith(top)]
+                    if kept or not excerpts:
+                        tarred.extract(member, folder)
+                    if kept and name.endswith(".wav"):
+                        _keep_middle(folder / name, kept[0])
     except _DAMAGE as error:
         raise DamagedArchive(f"{archive.name}: damaged ({error})") from None
+
+
+def _keep_middle(path: Path, seconds: float) -> None:
+    about = soundfile.info(path)
+    if (spare := about.frames - (frames := round(seconds * about.samplerate))) > 0:
+        samples, rate = soundfile.read(path, frames, spare // 2, dtype="int16")
+        encoded = io.BytesIO()  # so that a full disk raises OSError
+        soundfile.write(encoded, samples, rate, format="WAV")
+        path.write_bytes(encoded.getvalue())

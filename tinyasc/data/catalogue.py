@@ -8,6 +8,7 @@ from tinyasc.results.data import DatasetList
 
 UNFINISHED = ".tinyasc-unfinished"
 """A folder inside a download that holds its working files, and is removed last."""
+NEGATIVES = "negatives"
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,18 @@ class Archive:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`gigabytes` is an estimate of the room that it takes unpacked."""
+    """`gigabytes` is an estimate of the room that it takes unpacked.
+
+    With `excerpts`, only these folders are unpacked from an archive of `archive_gigabytes`, and
+    only so many seconds of each recording in them.
+    """
 
     title: str
     licence: str
     gigabytes: float = 0.0
     archives: tuple[Archive, ...] = ()
+    excerpts: tuple[tuple[str, float], ...] = ()
+    archive_gigabytes: float = 0.0
 
 
 _TAU_2022 = {
@@ -119,6 +126,20 @@ DATASETS = {
     ),
     "speech-commands-v2": _speech_commands(
         2, 3.5, "af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58"
+    ),
+    NEGATIVES: Dataset(
+        "Speech, music and everyday sound, cut from MUSAN's 11 GB (Snyder, Chen and Povey, 2015)",
+        "CC BY 4.0",
+        0.8,
+        (
+            Archive(
+                "https://www.openslr.org/resources/17/musan.tar.gz",
+                "md5:0c472d4fc0c5141eca47ad1ffeb2a7df",
+            ),
+        ),
+        # The other folders of music have share-alike tracks.
+        excerpts=(("musan/speech/", 15), ("musan/music/rfm/", 30), ("musan/noise/", 15)),
+        archive_gigabytes=11.1,
     ),
     "audioset": Dataset("AudioSet lists over your own audio (Google, 2017)", "lists: CC BY 4.0"),
 }

@@ -85,7 +85,7 @@ def _complete(dataset: Dataset, folder: Path) -> None:
             _require_room(dataset, len(waiting), work)
         for archive in waiting:
             log.info("Fetching %s", archive.url)
-            _install(archive, work, unpacked, limit=int((2 * dataset.gigabytes + 0.1) * 1e9))
+            _install(archive, dataset, work, unpacked)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
@@ -99,7 +99,8 @@ def _complete(dataset: Dataset, folder: Path) -> None:
 def _require_room(dataset: Dataset, waiting: int, work: Path) -> None:
     """Archives are deleted as they are unpacked, so there is room to find for only one."""
     fetched = sum(entry.stat().st_size for entry in work.iterdir() if entry.is_file())
-    needed = dataset.gigabytes * 1e9 * (waiting + 1) / len(dataset.archives) - fetched
+    each = dataset.gigabytes / len(dataset.archives)
+    needed = (each * waiting + (dataset.archive_gigabytes or each)) * 1e9 - fetched
     if (free := shutil.disk_usage(work).free) < needed:
         raise InputError(
             f"{work.parent}: needs about {needed / 1e9:.1f} GB and has {free / 1e9:.1f} GB free; "
@@ -107,14 +108,15 @@ def _require_room(dataset: Dataset, waiting: int, work: Path) -> None:
         )
 
 
-def _install(archive: Archive, work: Path, unpacked: Path, *, limit: int) -> None:
+def _install(archive: Archive, dataset: Dataset, work: Path, unpacked: Path) -> None:
     path = work / _name(archive)
+    limit = int((2 * (dataset.gigabytes + dataset.archive_gigabytes) + 0.1) * 1e9)
     for last_try in (False, True):
         fetch(archive.url, path, limit=limit)
         try:
             if archive.checksum:
                 require_checksum(path, archive.checksum)
-            unpack(path, unpacked, limit=limit)
+            unpack(path, unpacked, limit=limit, excerpts=dataset.excerpts)
             break
         except DamagedArchive:
             path.unlink()

@@ -93,11 +93,13 @@ def build_manifest(
     source: Path,
     official: bool = False,
     annotated: bool = False,
+    empty: Sequence[Clip] = (),
 ) -> Manifest:
     """Check clips as a whole and tabulate them. The label `-owl` makes a negative for `owl`.
 
     With `annotated`, every event in the listed files is a clip, so the rest of each file is a
     negative for all classes. A whole file without labels then stands for one without events.
+    The `empty` clips are negatives for all classes too.
     """
     names = {tidy_text(label) for labels in {clip.labels for clip in listed} for label in labels}
     clips, negatives = _negatives_apart(listed, {f"-{name}" for name in names} & names)
@@ -113,23 +115,24 @@ def build_manifest(
     for row, clip in enumerate(clips):
         for label in clip.labels:
             targets[row, columns[label]] = True
-    if annotated:
-        negatives += [gap._replace(labels=classes) for gap in _gaps(listed, source)]
+    gaps = _gaps(listed, source) if annotated else ()
+    negatives += [clip._replace(labels=classes) for clip in (*gaps, *empty)]
     return Manifest(
         name=name,
         source=str(source),
         folder=source if source.is_dir() else source.parent,
-        fingerprint=_fingerprint(clips, tidy),
+        fingerprint=clips_fingerprint(clips, tidy),
         classes=classes,
-        clips=_table(clips).drop(columns="labels"),
+        clips=clip_rows(clips).drop(columns="labels"),
         targets=targets,
-        negatives=_table(list(_within_files(negatives))).rename(columns={"labels": "absent"}),
+        negatives=clip_rows(list(_within_files(negatives))).rename(columns={"labels": "absent"}),
         multi_label=bool(targets.sum(axis=1).max() > 1),
         official=official,
     )
 
 
-def _table(clips: Sequence[Clip]) -> pd.DataFrame:
+def clip_rows(clips: Sequence[Clip]) -> pd.DataFrame:
+    """A table with a column for each field of `Clip`."""
     # File names need not be valid Unicode, which pandas' own text type may insist on.
     table = pd.DataFrame(clips, columns=Clip._fields, dtype=object)
     return table.astype({"start": float, "end": float})
@@ -236,7 +239,8 @@ def _distinct_classes(labels: Iterable[str], source: Path) -> tuple[str, ...]:
     return tuple(classes)
 
 
-def _fingerprint(clips: Iterable[Clip], tidy: dict[str, str]) -> str:
+def clips_fingerprint(clips: Iterable[Clip], tidy: dict[str, str]) -> str:
+    """A digest of all but the clips' paths, in any order. `tidy` gives each label's spelling."""
     spelt = cache(lambda labels: str(sorted({tidy[label] for label in labels})))
     lines = sorted(
         f"{clip.filename}\t{spelt(clip.labels)}\t{clip.group}\t"

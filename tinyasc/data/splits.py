@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,16 +14,21 @@ from tinyasc.data.manifest import Manifest, fold_name, tidy_text
 from tinyasc.errors import InputError
 
 TEST_SHARE = 0.2
+SIDES = ("train", "validation", "test")
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Sorted indices of clips. `test_fold` is None unless the test set is a fold."""
+    """Sorted indices of clips. `test_fold` is None unless the test set is a fold.
+
+    `parts_recordings` says that the events of one recording lie on several sides.
+    """
 
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
     test_fold: str | None = None
+    parts_recordings: bool = False
 
 
 def split_clips(
@@ -32,13 +38,23 @@ def split_clips(
     seed: int = 0,
     validation_share: float = 0.2,
     copies: np.ndarray | None = None,
+    detector: bool = False,
 ) -> Split:
     """Use the manifest's own test and validation sets, and draw by group those that it lacks.
 
     A group's side follows from its name and `seed`, so it stays when others come and go.
     `copies` numbers the clips, alike for identical audio, which then stays on one side too.
-    The test set does not depend on `validation_share`.
+    The test set does not depend on `validation_share`. For a `detector` whose events lie in too
+    few recordings to hold some out, the events are drawn instead.
     """
+    if detector and np.isfinite(manifest.clips["end"]).all():
+        draw = partial(
+            split_clips, fold=fold, seed=seed, validation_share=validation_share, copies=copies
+        )
+        try:
+            return draw(manifest)
+        except InputError:
+            return replace(draw(_by_event(manifest)), parts_recordings=True)
     marked = manifest.clips["split"].to_numpy()
     test, test_fold = given_test_set(manifest, fold)
     train = np.setdiff1d(np.flatnonzero((marked == "") | (marked == "train")), test)
@@ -50,6 +66,15 @@ def split_clips(
     if validation_share and not len(validation):
         train, validation = _hold_out(manifest, train, copies, validation_share, seed, "validation")
     return Split(train, validation, test, test_fold)
+
+
+def _by_event(manifest: Manifest) -> Manifest:
+    """`manifest` with a group for each run of overlapping clips, in place of each recording."""
+    clips = manifest.clips.sort_values(["path", "start"])
+    reached = clips.groupby("path")["end"].cummax().groupby(clips["path"]).shift()
+    onsets = clips["start"].where(~(clips["start"] < reached)).ffill()
+    groups = clips["filename"] + onsets.map(" from {:g} s".format).astype(object)
+    return replace(manifest, clips=manifest.clips.assign(group=groups))
 
 
 def given_test_set(manifest: Manifest, fold: str | int | None) -> tuple[np.ndarray, str | None]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tinyasc.data.layouts.table import load_manifest
 from tinyasc.data.manifest import Manifest
-from tinyasc.data.splits import Split, given_test_set, split_clips
+from tinyasc.data.splits import SIDES, Split, given_test_set, split_clips
 from tinyasc.errors import InputError
 from tinyasc.feature_cache.extraction import extract_readable, feature_settings
 from tinyasc.feature_cache.feature_set import FeatureSet
@@ -30,15 +30,21 @@ log = logging.getLogger(__name__)
 
 
 def require_trainable(
-    manifest: Manifest, split: Split, feature_set: FeatureSet, *, allow_leaks: bool = False
+    manifest: Manifest,
+    split: Split,
+    feature_set: FeatureSet,
+    *,
+    allow_leaks: bool = False,
+    detector: bool = False,
 ) -> None:
     """Refuse what would make the run's result wrong, and note the other flaws.
 
     `allow_leaks` is for timing and smoke tests on stand-in audio, whose scores mean nothing.
+    A `detector` may have one class.
     """
     findings = [
         *range_findings(manifest, feature_set),
-        *split_findings(manifest, split, feature_set),
+        *split_findings(manifest, split, feature_set, detector=detector),
     ]
     stopping = [
         finding
@@ -85,12 +91,17 @@ def check_data(
     share = RECIPES["default"].validation_share
     try:
         split = split_clips(
-            manifest, fold=fold, seed=seed, validation_share=share, copies=feature_set.copies
+            manifest,
+            fold=fold,
+            seed=seed,
+            validation_share=share,
+            copies=feature_set.copies,
+            detector=True,
         )
     except InputError as error:
         findings.append(Finding("no_split", str(error), stops_training=True))
     else:
-        findings += split_findings(manifest, split, feature_set)
+        findings += split_findings(manifest, split, feature_set, detector=True)
     findings += [*fold_findings(manifest), *clip_findings(manifest, feature_set)]
     negatives = listed.negatives
     readable = np.isfinite(negatives["end"])
@@ -99,7 +110,7 @@ def check_data(
     negatives = negatives[readable]
     hours = feature_set.facts["seconds"].to_numpy() / 3600
     folds, devices = (manifest.clips[column].to_numpy() for column in ("fold", "device"))
-    sides = ("train", "validation", "test") if split else ()
+    sides = SIDES if split else ()
     lacking = negatives.reset_index()["absent"].explode()
     return {
         "data": manifest.name,

@@ -71,10 +71,16 @@ def _narrow_clips(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Findi
         yield Finding("narrow", message, names)
 
 
-def split_findings(manifest: Manifest, split: Split, feature_set: FeatureSet) -> Iterator[Finding]:
+def split_findings(
+    manifest: Manifest, split: Split, feature_set: FeatureSet, *, detector: bool = False
+) -> Iterator[Finding]:
     """Flaws of the training set, and leaks from one side to another."""
-    if len(manifest.classes) < 2:
-        yield Finding("one_class", "a classifier needs two classes; found", manifest.classes, True)
+    if len(manifest.classes) < 2 and not detector:
+        message = "only `--task detect` takes one class, and a classifier needs two classes; found"
+        yield Finding("one_class", message, manifest.classes, True)
+    if split.parts_recordings:
+        message = "too few recordings to hold some out, so each both trains and tests"
+        yield Finding("parted_recordings", f"{message}; expect an optimistic score")
     trained = manifest.targets[split.train].any(axis=0)
     if missing := tuple(manifest.classes[index] for index in np.flatnonzero(~trained)):
         # A rare tag without examples only scores badly; a class without any is never answered.
@@ -137,7 +143,7 @@ def _leaks(manifest: Manifest, split: Split, copies: np.ndarray) -> Iterator[Fin
     groups = pd.factorize(manifest.clips["group"])[0]
     sides = {"training": split.train, "validation": split.validation, "test": split.test}
     for (earlier, seen), (later, unseen) in combinations(sides.items(), 2):
-        same_group = np.isin(groups[unseen], groups[seen])
+        same_group = np.isin(groups[unseen], groups[seen]) & (not split.parts_recordings)
         same_audio = np.isin(copies[unseen], copies[seen]) | _overlapping(manifest, unseen, seen)
         for kind, leaked, what in (
             ("group_leak", unseen[same_group], "in a group (or recording) that is"),

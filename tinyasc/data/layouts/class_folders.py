@@ -6,9 +6,10 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from tinyasc.audio.decoding import stated_seconds
 from tinyasc.audio.folders import is_hidden
 from tinyasc.data.layouts.data_path import DataPath
-from tinyasc.data.manifest import Clip, Manifest, build_manifest, fold_name, split_name
+from tinyasc.data.manifest import Clip, Manifest, build_manifest, fold_name, loose_form, split_name
 from tinyasc.data.pieces import group_pieces
 from tinyasc.errors import InputError
 
@@ -21,6 +22,10 @@ _ORIGINS = re.compile(
 )
 _ESC_CLIP = re.compile(r"\d{3} - ([^/]+)/(\d)-\d+-[A-Z]\.\w+")
 _FOLD = re.compile(r"fold ?[-_]?(\d+)", re.I)
+_NUMBERED_CLASS = re.compile(r"\d-\d+-[A-Z](?:-(\d+))?|\w+_nohash_\d+|\d{3,}-(\d)-\d+-\d+")
+_TEXT_SUFFIXES = (".txt", ".ann", ".csv", ".tsv", ".json", ".xlsx", ".labels")
+_NOTES = re.compile(r"read ?me|licen[cs]e", re.I)
+_LONGEST_EXAMPLE = 45.0  # seconds; longer ones are likelier to be a recorder's, not yet labelled
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +42,12 @@ def file_clip(
 
 
 def read_class_folders(data: DataPath) -> Manifest:
-    """Label each recording by its subfolder."""
+    """Label each recording by its subfolder, or a folder of one sound by its own name."""
     folder, nested = data.folder, [name for name in data.recordings if "/" in name]
+    if not nested and _is_one_sound(data):
+        log.info("%s: no subfolders, so every recording is of the class %r", folder, folder.name)
+        clips = [file_clip(folder, name, folder.name) for name in data.recordings]
+        return build_manifest(group_pieces(clips), name=folder.name, source=folder)
     if not nested:
         found = "its recordings are not in" if data.recordings else "no recordings; it needs"
         raise InputError(
@@ -53,6 +62,25 @@ def read_class_folders(data: DataPath) -> Manifest:
         return build_manifest(clips, name=name or folder.name, source=folder, official=bool(name))
     clips = _with_classes_apart(clips_by_folder(folder, nested))
     return build_manifest(group_pieces(clips), name=folder.name, source=folder)
+
+
+def _is_one_sound(data: DataPath) -> bool:
+    """Whether a folder has only short recordings, named alike, and nothing that may label them."""
+    names, sound = data.recordings, loose_form(data.folder.name)
+    return (
+        len(names) >= 3
+        and (len(set(map(_kind, names))) == 1 or all(sound in loose_form(each) for each in names))
+        and all(_NOTES.match(name) for name in data.names(_TEXT_SUFFIXES))
+        and all(stated_seconds(str(data.folder / name)) <= _LONGEST_EXAMPLE for name in names)
+    )
+
+
+def _kind(filename: str) -> str:
+    """What a name may say of the class: its letters, or a published scheme's class number."""
+    stem = filename.rpartition(".")[0]
+    if match := _NUMBERED_CLASS.fullmatch(stem):
+        return "".join(match.groups(""))
+    return re.sub(r"[\W\d_]", "", stem.casefold())
 
 
 def are_sets(folders: set[str]) -> bool:

@@ -20,6 +20,7 @@ _AUDIOSET_LISTS = {
     "balanced_train_segments.csv": "train",
     "unbalanced_train_segments.csv": "train",
 }
+_NOISE_FOLDER = "_background_noise_/"
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +82,9 @@ def read_speech_commands(data: DataPath) -> Manifest | None:
         for name in sorted(names)
     ]
     version = 2 if any(name.startswith("backward/") for name in listed) else 1
-    return build_manifest(clips, name=f"speech-commands-v{version}", source=folder, official=True)
+    noise = [file_clip(folder, name) for name in data.recordings if name.startswith(_NOISE_FOLDER)]
+    name = f"speech-commands-v{version}"
+    return build_manifest(clips, name=name, source=folder, official=True, empty=noise)
 
 
 def read_urbansound(data: DataPath) -> Manifest | None:

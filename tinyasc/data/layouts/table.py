@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tinyasc.audio.folders import AUDIO_SUFFIXES, is_hidden
-from tinyasc.data.catalogue import DATASETS, UNFINISHED, dataset_folder, is_downloaded
+from tinyasc.data.catalogue import DATASETS, NEGATIVES, UNFINISHED, dataset_folder, is_downloaded
 from tinyasc.data.demo import SYNTHETIC_MARK, demo_folder
 from tinyasc.data.layouts import annotations, published
 from tinyasc.data.layouts.class_folders import read_class_folders
@@ -49,6 +49,8 @@ def _read_named(name: str) -> Manifest:
         return manifest
     if name not in DATASETS:
         raise InputError(f"{name}: no such file, folder or known data set ({', '.join(DATASETS)})")
+    if name == NEGATIVES:
+        raise InputError(f"{name}: it has no classes; `train` uses it once it is downloaded")
     if not DATASETS[name].archives:
         raise InputError(f"{name}: give the folder that holds its lists and your audio")
     if not is_downloaded(dataset_folder(name)):
