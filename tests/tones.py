@@ -58,9 +58,16 @@ def tone_metadata(**changes):
     return Metadata.parse(given | changes)
 
 
+def detector(**events):
+    """The metadata's fields that make a detector with a hop of 160 ms."""
+    point = {"thresholds": [0.9] * len(BANDS)} | events
+    decision = {"silence_db": -70, "weight_exponent": 0.5, "events": point}
+    return {"features": FEATURES.changed(stride=8), "decision": decision}
+
+
 def write_model(path, *, gain=1.0, **changes):
     metadata = tone_metadata(**changes)
-    last = "LOGISTIC" if metadata.multi_label else "SOFTMAX"
+    last = "LOGISTIC" if metadata.ends_in_sigmoid else "SOFTMAX"
     content = tone_network(last=last, gain=gain, frames=metadata.features.frames)
     path.write_bytes(with_metadata(content, metadata))
     return path

@@ -40,7 +40,7 @@ def test_smoothing_is_an_exponential_mean_that_silence_restarts():
     weights[8] = 0
     timeline, windows = Timeline(tone_metadata(decision={"alpha": 0.3})), []
     for batch in np.split(np.arange(20), [1, 5, 9]):
-        windows += timeline.add(50 * batch, Heard(rows[batch], weights[batch]))
+        windows += timeline.add(50 * batch, Heard(np.log(rows[batch]), rows[batch], weights[batch]))
     assert (windows[8]["status"], windows[8]["start"], windows[8]["end"]) == ("silent", 8, 9)
     for run in (slice(0, 8), slice(9, 20)):
         expected = pd.DataFrame(rows[run]).ewm(alpha=0.3, adjust=False).mean()

@@ -63,7 +63,7 @@ def test_windows_are_decided_as_in_python(heard):
 
 def test_clips_are_decided_as_in_python(heard):
     listener, results, python = heard
-    votes = ClipVotes(1, 4)
+    votes = ClipVotes(1, listener.metadata)
     votes.add(0, python)
     *_, (label, scores) = feed(listener, results, listener.c.net_clip_init, listener.c.net_clip_add)
     np.testing.assert_allclose(

@@ -20,7 +20,7 @@ def named_classes(
     """(n, classes) True for each class that a row names. `silent` (n,) rows name none."""
     named, least = np.zeros(probabilities.shape, bool), thresholds(metadata, clip=clip)
     for row in np.flatnonzero(~silent):
-        named[row, _named(probabilities[row].tolist(), least, metadata.multi_label)] = True
+        named[row, _named(probabilities[row].tolist(), least, metadata)] = True
     return named
 
 
@@ -33,23 +33,35 @@ def answers(
     return [_answer([] if quiet else row, least, metadata) for row, quiet in rows]
 
 
-def _named(probabilities: list[float], least: list[float], multi_label: bool) -> list[int]:
+def _named(probabilities: list[float], least: list[float], metadata: Metadata) -> list[int]:
     """The likeliest class, or with `multi_label` all in falling order, if they reach `least`."""
-    if not multi_label and probabilities:
+    if not metadata.multi_label and probabilities:
+        if _is_unknown(probabilities, metadata):
+            return []
         top = probabilities.index(max(probabilities))
         return [top] if probabilities[top] >= least[top] else []
     reached = (i for i, value in enumerate(probabilities) if value >= least[i])
     return sorted(reached, key=probabilities.__getitem__, reverse=True)
 
 
+def _is_unknown(probabilities: list[float], metadata: Metadata) -> bool:
+    """Whether a row that names no class is none of them, rather than unsure."""
+    return metadata.is_detector and (
+        metadata.multi_label or 1 - sum(probabilities) > max(probabilities)
+    )
+
+
 def _answer(probabilities: list[float], least: list[float], metadata: Metadata) -> Answer:
-    labels = [metadata.labels[i] for i in _named(probabilities, least, metadata.multi_label)]
+    labels = [metadata.labels[i] for i in _named(probabilities, least, metadata)]
     answer = Answer(
         label=labels[0] if labels else None,
         status="labelled" if labels else "unsure" if probabilities else "silent",
         confidence=max(probabilities, default=None),
         probabilities=dict(zip(metadata.labels, probabilities, strict=False)),
     )
+    if answer["status"] == "unsure" and _is_unknown(probabilities, metadata):
+        known = max(probabilities) if metadata.multi_label else sum(probabilities)
+        answer["status"], answer["confidence"] = "unknown", 1 - known
     if metadata.multi_label:
         answer["labels"] = labels
     return answer

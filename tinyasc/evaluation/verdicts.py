@@ -8,7 +8,7 @@ import numpy as np
 
 from tinyasc.data.manifest import Manifest
 from tinyasc.decision.answers import named_classes
-from tinyasc.decision.votes import ClipVotes, Heard, LogitsOf, hear
+from tinyasc.decision.votes import ClipVotes, Heard, LogitsOf, among_known, hear
 from tinyasc.errors import InputError
 from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.progress import progress_bar
@@ -36,6 +36,8 @@ class Verdicts:
     """`targets` (bool) and `probabilities` are (clips, classes), in the model's label order.
 
     `alarms` (windows,) is True where a window is given a label that is not the background.
+    A detector is scored among its known classes, except in `alarms` and in `answered`, which has
+    the clips' answers as `predict` gives them: `unknown` is `NO_LABEL`.
     """
 
     targets: np.ndarray
@@ -43,6 +45,7 @@ class Verdicts:
     windows: Answers
     clips: Answers
     alarms: np.ndarray
+    answered: Answers
 
 
 def judge_clips(
@@ -103,16 +106,19 @@ def judge(
     batches: Iterable[tuple[np.ndarray, Heard]], targets: np.ndarray, metadata: Metadata
 ) -> Verdicts:
     """Set windows, and the clips that they decide, against `targets`."""
-    votes, columns = ClipVotes(*targets.shape), []
+    votes, columns = ClipVotes(len(targets), metadata), []
     for clips, heard in batches:
         votes.add(clips, heard)
-        marks = _mark(heard.probabilities, targets[clips], metadata)
+        marks = _mark(among_known(heard.probabilities, metadata), targets[clips], metadata)
         silent = heard.weights == 0
         named = named_classes(heard.probabilities, silent, metadata, clip=True)
         columns.append((clips, *marks, silent, ~background_only(named, metadata)))
     *windows, alarms = map(np.concatenate, zip(*columns, strict=True))
-    clip_answers = _clip_answers(votes, targets, metadata)
-    return Verdicts(targets, votes.probabilities, Answers(*windows), clip_answers, alarms)
+    known, answered = (
+        _clip_answers(rows, votes.silent, targets, metadata)
+        for rows in (votes.shares, votes.probabilities)
+    )
+    return Verdicts(targets, votes.shares, Answers(*windows), known, alarms, answered)
 
 
 def _mark(
@@ -127,11 +133,13 @@ def _mark(
     return tops, targets[np.arange(len(tops)), tops], losses
 
 
-def _clip_answers(votes: ClipVotes, targets: np.ndarray, metadata: Metadata) -> Answers:
+def _clip_answers(
+    probabilities: np.ndarray, silent: np.ndarray, targets: np.ndarray, metadata: Metadata
+) -> Answers:
     """No label is right only for the background class. Silence costs what a blind guess does."""
-    tops, right, losses = _mark(votes.probabilities, targets, metadata)
-    silent, nothing_there = votes.silent, background_only(targets, metadata)
-    named = named_classes(votes.probabilities, silent, metadata, clip=True)
+    tops, right, losses = _mark(probabilities, targets, metadata)
+    nothing_there = background_only(targets, metadata)
+    named = named_classes(probabilities, silent, metadata, clip=True)
     # A multi-label clip is marked by its top class, whether or not that reaches the threshold.
     unlabelled = silent if metadata.multi_label else ~named.any(axis=1)
     tops[unlabelled], right[unlabelled] = NO_LABEL, nothing_there[unlabelled]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -10,8 +11,9 @@ import numpy as np
 
 from tinyasc.audio.condition import notes
 from tinyasc.audio.recordings import Audio, Samples
-from tinyasc.audio.windows import WindowStream
+from tinyasc.audio.windows import Windows, WindowStream, window_blocks
 from tinyasc.decision.answers import answers
+from tinyasc.decision.events import Track, event_track
 from tinyasc.decision.timeline import Timeline, merged_segments
 from tinyasc.decision.votes import ClipVotes, Heard, hear
 from tinyasc.errors import InputError
@@ -27,6 +29,22 @@ from tinyasc.tflite.metadata import read_metadata
 from tinyasc.tflite.reader import BUNDLED, parse_graph, read_graph
 
 BUNDLED_MODEL = BUNDLED / "everyday.tflite"
+
+
+@dataclass(frozen=True)
+class WindowLogits:
+    """A recording's windows: first frames (n,), logits (n, classes) and silence flags (n,)."""
+
+    starts: np.ndarray
+    logits: np.ndarray
+    silent: np.ndarray
+    seconds: float
+
+    def track(self, metadata: Metadata) -> Track:
+        """Smoothed as a detector's `metadata` says, for `find_events`."""
+        return event_track(
+            self.logits, self.silent, metadata, starts=self.starts, seconds=self.seconds
+        )
 
 
 class Classifier:
@@ -84,6 +102,26 @@ class Classifier:
         """Classify and weigh log-mel windows (n, frames, bands)."""
         return hear(windows, self.runtime.logits, self.metadata)
 
+    def window_logits(self, audio: Audio, sample_rate: int | None = None) -> WindowLogits:
+        """The network's output for every window of `audio`, which is as `predict` takes it."""
+        source = Source(audio, self.metadata.features, rate=sample_rate, mic=self.mic)
+        return WindowLogits(*self._logits(source.windows()), source.seconds)
+
+    def frame_logits(self, frames: np.ndarray) -> WindowLogits:
+        """`window_logits` for log-mel frames (n, bands) that fill at least one window."""
+        features = self.metadata.features
+        blocks = np.array_split(frames, 1 + len(frames) // 1500)
+        seconds = (len(frames) - 1) * features.hop_seconds
+        return WindowLogits(*self._logits(window_blocks(blocks, features)), seconds)
+
+    def _logits(self, batches: Iterable[Windows]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        follower, columns = Follower(self.runtime, self.metadata), []
+        for starts, windows in batches:
+            heard = follower.hear(starts, windows)
+            columns.append((starts, heard.logits, heard.silent))
+        starts, logits, silent = map(np.concatenate, zip(*columns, strict=True))
+        return starts, logits, silent
+
     def changed(self, **metadata: Any) -> Self:
         """The same network with other fields of its metadata, such as `decision`."""
         other = copy.copy(self)
@@ -94,7 +132,7 @@ class Classifier:
         self, sources: Sequence[Source], *, timeline: bool = False
     ) -> list[Prediction | Unreadable]:
         """For each source, its answer or why it has none."""
-        votes = ClipVotes(len(sources), len(self.metadata.labels))
+        votes = ClipVotes(len(sources), self.metadata)
         done: dict[int, Prediction | Unreadable] = {}
         owners: list[int] = []
         waiting: list[np.ndarray] = []
@@ -131,7 +169,7 @@ class Classifier:
             yield from timeline.add(starts, heard)
 
     def _predict(self, source: Source, timeline: bool) -> Prediction:
-        votes = ClipVotes(1, len(self.metadata.labels))
+        votes = ClipVotes(1, self.metadata)
         if timeline:
             segments = list(merged_segments(self.follow(source, votes), lambda: source.seconds))
             return self._results([source], votes)[0] | {"segments": segments}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tinyasc.audio.windows import window_levels
-from tinyasc.decision.votes import Heard, hear, to_probabilities, window_weights
+from tinyasc.decision.votes import Heard, hear, weigh
 from tinyasc.inference.hops import History, Hops, SlidingNetwork
 from tinyasc.inference.runtime import Runtime, dequantise, quantise
 from tinyasc.settings.metadata import Metadata
@@ -28,10 +28,7 @@ class Follower:
         frames = np.concatenate([windows[0], windows[1:, -hop:].reshape(-1, bands)])
         logits = self._logits(hops, frames, len(starts), continues=continues)
         self._next = starts[-1] + hop
-        return Heard(
-            to_probabilities(logits.astype(np.float64), multi_label=metadata.multi_label),
-            window_weights(window_levels(windows, metadata.features), metadata.decision),
-        )
+        return weigh(logits, window_levels(windows, metadata.features), metadata)
 
     def _hops(self, coming: int) -> list[Hops]:
         runtime, windows = self._runtime, windows_of(self._metadata)
@@ -58,4 +55,4 @@ class Follower:
                 result, self._history = hops.run(part, self._history)
                 results.append(result)
                 done += hops.count
-        return dequantise(np.concatenate(results)[earlier:], first.output)
+        return dequantise(np.concatenate(results)[earlier:], first.output, np.float64)

@@ -50,8 +50,8 @@ class Runtime:
         return results
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
-        """Float inputs (n, ...), laid out as the graph's, to float32 logits (n, classes)."""
-        return dequantise(self.outputs(quantise(inputs, self.input)), self.output)
+        """Float inputs (n, ...), laid out as the graph's, to float64 logits (n, classes)."""
+        return dequantise(self.outputs(quantise(inputs, self.input)), self.output, np.float64)
 
 
 def quantise(values: np.ndarray, tensor: Tensor) -> np.ndarray:
@@ -63,9 +63,9 @@ def quantise(values: np.ndarray, tensor: Tensor) -> np.ndarray:
     return values.astype(tensor.dtype, order="C")
 
 
-def dequantise(stored: np.ndarray, tensor: Tensor) -> np.ndarray:
-    """The float32 values that `tensor` means by `stored`."""
-    values = stored.astype(np.float32)
+def dequantise(stored: np.ndarray, tensor: Tensor, dtype: type = np.float32) -> np.ndarray:
+    """The values that `tensor` means by `stored`. In float64 they and their sums are exact."""
+    values: np.ndarray = stored.astype(dtype)
     if tensor.quantization and tensor.dtype != "float32":
         return (values - tensor.quantization.zero_point) * tensor.quantization.scale
     return values

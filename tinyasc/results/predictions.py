@@ -6,11 +6,12 @@ from typing import Literal, NotRequired, TypedDict, final
 class Choice(TypedDict):
     """`label` is None unless `status` is "labelled"; `confidence` is None for silence.
 
+    Only a detector says "unknown": the sound is none of its classes.
     A multi-label model adds `labels`: all that reach their threshold, the likeliest first.
     """
 
     label: str | None
-    status: Literal["labelled", "unsure", "silent"]
+    status: Literal["labelled", "unsure", "unknown", "silent"]
     confidence: float | None
     labels: NotRequired[list[str]]
 

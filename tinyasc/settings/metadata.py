@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
+from tinyasc.errors import InputError
 from tinyasc.settings.base import Settings
-from tinyasc.settings.decision import Decision
+from tinyasc.settings.decision import Decision, OperatingPoint
 from tinyasc.settings.features import FeatureSettings
 
 METADATA_NAME = "tinyasc"
@@ -80,6 +81,12 @@ class Metadata(Settings):
     def is_detector(self) -> bool:
         """Whether most sound is none of the labels. Each logit is then a class against that."""
         return self.decision.events is not None
+
+    @property
+    def operating_point(self) -> OperatingPoint:
+        if self.decision.events is None:
+            raise InputError("the model is a classifier; for events, train with --task detect")
+        return self.decision.events
 
     @property
     def ends_in_sigmoid(self) -> bool:

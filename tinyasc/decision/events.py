@@ -1,0 +1,168 @@
+"""A detector's rule, from windows' logits to events. The generated C does the same in integers.
+
+Smoothing makes a `Track`, which no threshold affects, so `find_events` can try many on one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from tinyasc.decision.votes import sigmoid
+from tinyasc.settings.metadata import Metadata
+
+BARRED = -1.0
+"""The score of a class that cannot fire in a window, whatever the threshold."""
+
+EVENT = np.dtype(
+    [(name, int) for name in ("recording", "label", "first", "last")]
+    + [(name, float) for name in ("start", "end", "score")]
+)
+"""`label` is a class's index, `first` and `last` are rows of a track, and `score` is the peak."""
+
+_APART = 1 << 40  # windows between joined recordings, which no pause bridges
+
+
+@dataclass(frozen=True)
+class Track:
+    """A row for each window, and one more for a recording's last window alone.
+
+    `scores` (n, classes) are smoothed. `starts` and `ends` (n,) are the seconds that a row stands
+    for: one hop around the middle of the windows in its mean. `ticks` (n,) count the windows.
+    """
+
+    scores: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    ticks: np.ndarray
+
+
+class Smoother:
+    """Makes the track of one recording, piece by piece."""
+
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata, self._length = metadata, metadata.operating_point.smoothing
+        self._recent = np.zeros((self._length, len(metadata.labels)))
+        self._seen, self._last_silent, self._last_start = 0, -1, 0
+
+    def add(self, starts: np.ndarray, logits: np.ndarray, silent: np.ndarray) -> Track:
+        """For the next n > 0 windows: first frames (n,), logits (n, classes) and flags (n,)."""
+        ticks = self._seen + np.arange(len(starts))
+        last_silent = np.maximum.accumulate(np.where(silent, ticks, self._last_silent))
+        counts = np.minimum(ticks - last_silent, self._length)  # silence starts the mean afresh
+        held, sums = np.concatenate([self._recent, logits]), np.zeros(logits.shape)
+        for age in range(self._length):
+            sums += np.where(age < counts[:, None], held[self._length - age : len(held) - age], 0)
+        self._recent, self._seen = held[-self._length :], self._seen + len(starts)
+        self._last_silent, self._last_start = last_silent[-1], starts[-1]
+        return self._track(starts, sums, counts, ticks)
+
+    def finish(self, seconds: float) -> Track:
+        """The last window alone, as a sound at the very end is in no other."""
+        sounds = np.array([self._last_silent < self._seen - 1], int)
+        start, tick = np.array([self._last_start]), np.array([self._seen])
+        track = self._track(start, self._recent[-1:], sounds, tick)
+        track.ends[:] = seconds
+        return track
+
+    def _track(
+        self, starts: np.ndarray, sums: np.ndarray, counts: np.ndarray, ticks: np.ndarray
+    ) -> Track:
+        metadata, features = self._metadata, self._metadata.features
+        scores = mean_score(sums, np.maximum(counts, 1)[:, None])
+        if not metadata.multi_label:
+            scores[np.arange(sums.shape[1]) != sums.argmax(axis=1)[:, None]] = BARRED
+        if metadata.background is not None:
+            scores[:, metadata.labels.index(metadata.background)] = BARRED
+        scores[counts == 0] = BARRED
+        first = starts + (features.frames - 1 - counts * features.stride) / 2
+        begins = np.where(ticks == 0, 0, np.maximum(first, 0) * features.hop_seconds)
+        ends = np.maximum(first + features.stride, 1) * features.hop_seconds
+        return Track(scores, begins, ends, ticks)
+
+
+def mean_score(sums: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
+    """The score of `counts` logits that add up to `sums`. Sums of int8 logits are exact."""
+    return sigmoid(sums / counts)
+
+
+def event_track(
+    logits: np.ndarray,
+    silent: np.ndarray,
+    metadata: Metadata,
+    *,
+    starts: np.ndarray | None = None,
+    seconds: float | None = None,
+) -> Track:
+    """The track of a whole recording's logits (n, classes) and silence flags (n,).
+
+    By default the windows are one hop apart, and the recording ends with the last.
+    """
+    features, smoother = metadata.features, Smoother(metadata)
+    if starts is None:
+        starts = np.arange(len(logits)) * features.stride
+    if seconds is None:
+        seconds = float(starts[-1]) * features.hop_seconds + features.window_seconds
+    track = _chained([smoother.add(starts, logits, silent), smoother.finish(seconds)])
+    np.minimum(track.ends, seconds, out=track.ends)
+    return track
+
+
+def joined_tracks(tracks: Sequence[Track]) -> Track:
+    """Many recordings' tracks as one, in which an event's `recording` is the index in `tracks`."""
+    return _chained(
+        [Track(t.scores, t.starts, t.ends, t.ticks + i * _APART) for i, t in enumerate(tracks)]
+    )
+
+
+def _chained(tracks: Sequence[Track]) -> Track:
+    return Track(*(np.concatenate([getattr(t, f.name) for t in tracks]) for f in fields(Track)))
+
+
+def pause_samples(metadata: Metadata) -> int:
+    """For how many samples a class must stay below its threshold to end its event."""
+    return max(1, round(metadata.operating_point.pause * metadata.features.sample_rate))
+
+
+def _pause_windows(metadata: Metadata) -> int:
+    return -(-pause_samples(metadata) // (metadata.features.stride * metadata.features.hop_length))
+
+
+def find_events(
+    track: Track,
+    metadata: Metadata,
+    thresholds: Sequence[float] | np.ndarray | float | None = None,
+) -> np.ndarray:
+    """An array of `EVENT` in the order of firing, for the file's thresholds or for these."""
+    least = metadata.operating_point.thresholds if thresholds is None else thresholds
+    labels, rows = np.nonzero((track.scores >= least).T)
+    ticks, begins = track.ticks[rows], np.ones(len(rows) + 1, bool)
+    begins[1:-1] = (labels[1:] != labels[:-1]) | (ticks[1:] - ticks[:-1] > _pause_windows(metadata))
+    firsts, lasts = np.flatnonzero(begins[:-1]), np.flatnonzero(begins[1:])
+    events = np.empty(len(firsts), EVENT)
+    events["recording"], events["label"] = ticks[firsts] // _APART, labels[firsts]
+    events["first"], events["last"] = rows[firsts], rows[lasts]
+    events["start"], events["end"] = track.starts[rows[firsts]], track.ends[rows[lasts]]
+    events["score"] = np.maximum.reduceat(track.scores[rows, labels], firsts)
+    return events[np.argsort(events["first"], kind="stable")]
+
+
+class OpenEvents:
+    """`find_events` for a track that comes in pieces. Each open event is kept as one row."""
+
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata = metadata
+        self.rows = Track(np.empty((0, len(metadata.labels))), *np.empty((2, 0)), np.empty(0, int))
+
+    def add(self, piece: Track, *, last: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The events that fire in `piece`, with its rows in `first`, and those that are over."""
+        kept, track = len(self.rows.ticks), _chained([self.rows, piece])
+        events = find_events(track, self._metadata)
+        ticks = track.ticks[events["last"]]
+        over = (track.ticks[-1] - ticks >= _pause_windows(self._metadata)) | last
+        events["first"] -= kept
+        still = events[~over]
+        scores = np.full((len(still), track.scores.shape[1]), BARRED)
+        scores[np.arange(len(still)), still["label"]] = still["score"]
+        self.rows = Track(scores, still["start"], still["end"], ticks[~over])
+        return events[events["first"] >= 0], events[over]
