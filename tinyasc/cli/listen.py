@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -39,6 +39,9 @@ def listen(
     hop: shared.HopOption = None,
     threshold: shared.ThresholdOption = None,
     alpha: shared.AlphaOption = None,
+    smoothing: shared.SmoothingOption = None,
+    pause: shared.PauseOption = None,
+    false_alarms: shared.FalseAlarmsOption = None,
     runtime: RuntimeOption = "litert",
     json: JsonOption = False,
 ) -> None:
@@ -46,6 +49,9 @@ def listen(
     from tinyasc.inference import predictions
     from tinyasc.inference.microphone import Microphone, input_devices
 
+    options: dict[str, Any] = {"runtime": runtime, "hop": hop, "threshold": threshold}
+    options |= {"alpha": alpha, "smoothing": smoothing, "pause": pause}
+    options["false_alarms"] = false_alarms
     if json and style != "table":
         raise InputError("--json and --format exclude each other")
     if list_devices and json:
@@ -53,28 +59,22 @@ def listen(
     elif list_devices:
         print_table(("Device", "Name"), input_devices().items(), left=2)
     elif style == "table" and not (timeline or json) and sys.stdout.isatty():
-        classifier = predictions.open_classifier(model, runtime, hop, threshold, alpha)
+        classifier = predictions.open_classifier(model, **options)
         microphone = Microphone(device, classifier.sample_rate, seconds=seconds)
         _show_live(microphone, classifier.stream(microphone.rate))
     else:
+        timeline = timeline or style in shared.TRACK_FORMATS
         spans = predictions.listen(
-            model=model,
-            runtime=runtime,
-            timeline=timeline or style == "audacity",
-            hop=hop,
-            threshold=threshold,
-            alpha=alpha,
-            device=device,
-            seconds=seconds,
+            model=model, timeline=timeline, device=device, seconds=seconds, **options
         )
         if json:
             print_json({"segments" if timeline else "windows": list(spans)})
         else:
-            shared.print_spans(spans, style)
+            shared.print_spans(spans, style, model)
 
 
 def _show_live(microphone: Microphone, stream: Stream) -> None:
-    """Redraw the meters for each chunk. Each change of the answer stays on the screen above."""
+    """Redraw the meters for each chunk. Each event, or change of the answer, stays above them."""
     from rich.live import Live
     from rich.text import Text
 
@@ -82,9 +82,10 @@ def _show_live(microphone: Microphone, stream: Stream) -> None:
     with Live(auto_refresh=False) as live:
         for chunk in microphone:
             for window in stream.push(chunk):
-                if not latest or shared.caption(window) != shared.caption(latest):
-                    name = printable(shared.caption(window))
-                    live.console.print(Text(f"{shared.clock(window['start'])}  {name}"))
+                changed = not latest or shared.caption(window) != shared.caption(latest)
+                for news in window.get("fired", [window] * changed):
+                    name = printable(shared.caption(news))
+                    live.console.print(Text(f"{shared.clock(news['start'])}  {name}"))
                 latest = window
             title = f"{microphone.name}, {microphone.rate} Hz. Ctrl-C stops."
             level = 20 * math.log10(max(float(chunk.std()), 10 ** (_LOWEST_DB / 20)))

@@ -4,6 +4,7 @@ import csv
 import logging
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,22 +21,38 @@ from tinyasc.text import printable
 logger = logging.getLogger(__name__)
 
 _LONG_SECONDS = 30
+TRACK_FORMATS = ("audacity", "raven")
+_HEADERS = {
+    "table": f"{'Start':>11}  {'End':>11}  Confidence  Label",
+    "csv": "file,start,end,label,status,confidence",
+    "raven": "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"
+    "Low Freq (Hz)\tHigh Freq (Hz)\tAnnotation\tScore",
+}
 
 ModelOption = Annotated[
     Path | None,
     option("A file, or a bundled model: everyday, esc10. [default: everyday]", "--model", "-m"),
 ]
-TimelineOption = Annotated[bool, option("Smoothed, merged segments.", "--timeline")]
+TimelineOption = Annotated[bool, option("A detector's events, or smoothed segments.", "--timeline")]
 FormatOption = Annotated[
-    Literal["table", "csv", "jsonl", "audacity"],
-    typer.Option("--format", help="Audacity labels are always a timeline."),
+    Literal["table", "csv", "jsonl", "audacity", "raven"],
+    typer.Option("--format", help="Audacity labels and Raven tables are always a timeline."),
 ]
 HopOption = Annotated[float | None, option("Seconds between windows. [default: the model's]")]
 ThresholdOption = Annotated[
-    float | None, option("Say 'unsure' below this probability. [default: the model's]")
+    float | None, option("The probability that a label needs. [default: the model's]")
 ]
 AlphaOption = Annotated[
     float | None, option("A new window's share in the smoothing; 1 is none. [default: the model's]")
+]
+SmoothingOption = Annotated[
+    int | None, option("Windows in a detector's mean score. [default: the model's]")
+]
+PauseOption = Annotated[
+    float | None, option("Seconds below the threshold that end an event. [default: the model's]")
+]
+FalseAlarmsOption = Annotated[
+    float | None, option("A detector's thresholds for so many an hour. [default: the model's]")
 ]
 
 
@@ -51,6 +68,9 @@ def predict(
     hop: HopOption = None,
     threshold: ThresholdOption = None,
     alpha: AlphaOption = None,
+    smoothing: SmoothingOption = None,
+    pause: PauseOption = None,
+    false_alarms: FalseAlarmsOption = None,
     rate: Annotated[int | None, option("Hz of raw 16-bit PCM. [default: the model's]")] = None,
     channels: Annotated[int, typer.Option(help="Of raw PCM.")] = 1,
     mic: MicOption = None,
@@ -64,20 +84,20 @@ def predict(
         raise InputError("--json and --format exclude each other")
     if "-" in audio and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("nothing is piped into standard input; try arecord | tinyasc predict -")
-    timeline = timeline or style == "audacity"
+    timeline = timeline or style in TRACK_FORMATS
     options: dict[str, Any] = {"model": model, "runtime": runtime, "timeline": timeline, "hop": hop}
     options |= {"threshold": threshold, "alpha": alpha, "rate": rate, "channels": channels}
-    options["mic"] = mic
+    options |= {"mic": mic, "smoothing": smoothing, "pause": pause, "false_alarms": false_alarms}
     if audio == ["-"] and not json:
-        print_spans(predictions.listen(**options), style)
+        print_spans(predictions.listen(**options), style, model)
         return
-    if style == "audacity" and (audio[1:] or Path(audio[0]).is_dir()):
-        raise InputError("--format audacity writes the labels of one recording; name one file")
+    if style in TRACK_FORMATS and (audio[1:] or Path(audio[0]).is_dir()):
+        raise InputError(f"--format {style} writes the labels of one recording; name one file")
     outcome = predictions.predict(audio, **options)
     if json:
         print_json(outcome)
     elif timeline:
-        _print_timelines(outcome["results"], style)
+        _print_timelines(outcome["results"], style, model)
     else:
         _print_labels(outcome["results"], outcome["labels"], style)
     if outcome["errors"]:
@@ -103,32 +123,50 @@ def _print_labels(results: Sequence[Prediction], labels: Sequence[str], style: s
             logger.info("--timeline shows what happens when in a long recording.")
 
 
-def _print_timelines(results: Sequence[Prediction], style: str) -> None:
+def _print_timelines(results: Sequence[Prediction], style: str, model: Path | None) -> None:
     if style == "table":
         for result in results:
             print(printable(result["file"]))
-            print_spans(result["segments"], style)
+            if result["segments"]:
+                print_spans(result["segments"], style, model)
+            else:
+                print("  no events")
     else:
-        print_spans(({"file": r["file"], **s} for r in results for s in r["segments"]), style)
+        spans = ({"file": r["file"], **s} for r in results for s in r["segments"])
+        print_spans(spans, style, model)
 
 
-def print_spans(spans: Iterable[Any], style: str) -> None:
+def print_spans(spans: Iterable[Any], style: str, model: Path | None) -> None:
     """Print windows or segments one by one, so that live results are seen at once."""
-    for count, span in enumerate(spans):
-        start, end, name = span["start"], span["end"], printable(caption(span))
+    header, selections = _HEADERS.get(style), count(1)
+    band = _band(model) if style == "raven" else ()
+    for span in spans:
+        start, end, name = span["start"], span["end"], caption(span)
+        if header:  # not sooner, so that an error in the input comes alone
+            print(header)
+            header = None
         if style == "jsonl":
             print_json(span)
         elif style == "csv":
-            if count == 0:
-                _print_csv_row("file", "start", "end", "label", "status", "confidence")
             _print_csv_row(span.get("file"), start, end, *_cells(span))
         elif style == "table":
-            if count == 0:
-                print(f"{'Start':>11}  {'End':>11}  Confidence  Label")
-            print(f"{clock(start):>11}  {clock(end):>11}  {_percent(span):>10}  {name}")
-        elif span["status"] != "silent":
-            print(f"{start:.6f}\t{end:.6f}\t{' '.join(caption(span).split())}")
+            print(f"{clock(start):>11}  {clock(end):>11}  {_percent(span):>10}  {printable(name)}")
+        elif style == "audacity" and span["status"] != "silent":
+            print(f"{start:.6f}\t{end:.6f}\t{' '.join(name.split())}")
+        elif style == "raven" and span["label"]:
+            cells = "Spectrogram 1", 1, start, end, *band, " ".join(name.split())
+            print(next(selections), *cells, f"{span['confidence']:.4f}", sep="\t")
         sys.stdout.flush()
+    if header:
+        print(header)
+
+
+def _band(model: Path | None) -> tuple[float, float]:
+    """The lowest and highest frequency in Hz that the model hears."""
+    from tinyasc.inference.classifier import Classifier
+
+    features = Classifier(model).metadata.features
+    return features.fmin, features.fmax
 
 
 def _names(entry: Choice) -> str:

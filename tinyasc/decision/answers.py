@@ -1,5 +1,7 @@
 """Which classes a row of probabilities names. Every threshold comes from the file."""
 
+import math
+
 import numpy as np
 
 from tinyasc.results.predictions import Answer
@@ -33,6 +35,18 @@ def answers(
     return [_answer([] if quiet else row, least, metadata) for row, quiet in rows]
 
 
+def scored_answer(scores: list[float], reached: list[bool], metadata: Metadata) -> Answer:
+    """A window in a detector's timeline, from each class's score, which is NaN for silence."""
+    scores = [] if math.isnan(scores[0]) else scores
+    named = sorted((i for i, hit in enumerate(reached) if hit), key=lambda i: -scores[i])
+    answer = _in_words(scores, named, metadata)
+    if named:
+        answer["confidence"] = scores[named[0]]
+    elif scores:
+        answer["status"], answer["confidence"] = "unknown", 1 - max(scores)
+    return answer
+
+
 def _named(probabilities: list[float], least: list[float], metadata: Metadata) -> list[int]:
     """The likeliest class, or with `multi_label` all in falling order, if they reach `least`."""
     if not metadata.multi_label and probabilities:
@@ -52,16 +66,21 @@ def _is_unknown(probabilities: list[float], metadata: Metadata) -> bool:
 
 
 def _answer(probabilities: list[float], least: list[float], metadata: Metadata) -> Answer:
-    labels = [metadata.labels[i] for i in _named(probabilities, least, metadata)]
+    answer = _in_words(probabilities, _named(probabilities, least, metadata), metadata)
+    if answer["status"] == "unsure" and _is_unknown(probabilities, metadata):
+        known = max(probabilities) if metadata.multi_label else sum(probabilities)
+        answer["status"], answer["confidence"] = "unknown", 1 - known
+    return answer
+
+
+def _in_words(probabilities: list[float], named: list[int], metadata: Metadata) -> Answer:
+    labels = [metadata.labels[i] for i in named]
     answer = Answer(
         label=labels[0] if labels else None,
         status="labelled" if labels else "unsure" if probabilities else "silent",
         confidence=max(probabilities, default=None),
         probabilities=dict(zip(metadata.labels, probabilities, strict=False)),
     )
-    if answer["status"] == "unsure" and _is_unknown(probabilities, metadata):
-        known = max(probabilities) if metadata.multi_label else sum(probabilities)
-        answer["status"], answer["confidence"] = "unknown", 1 - known
     if metadata.multi_label:
         answer["labels"] = labels
     return answer

@@ -38,7 +38,10 @@ class Track:
 
 
 class Smoother:
-    """Makes the track of one recording, piece by piece."""
+    """Makes the track of one recording, piece by piece.
+
+    `scores` are those of the latest piece with no class barred, and NaN for silence.
+    """
 
     def __init__(self, metadata: Metadata) -> None:
         self._metadata, self._length = metadata, metadata.operating_point.smoothing
@@ -69,7 +72,8 @@ class Smoother:
         self, starts: np.ndarray, sums: np.ndarray, counts: np.ndarray, ticks: np.ndarray
     ) -> Track:
         metadata, features = self._metadata, self._metadata.features
-        scores = mean_score(sums, np.maximum(counts, 1)[:, None])
+        self.scores = mean_score(sums, np.where(counts, counts, np.nan)[:, None])
+        scores = self.scores.copy()
         if not metadata.multi_label:
             scores[np.arange(sums.shape[1]) != sums.argmax(axis=1)[:, None]] = BARRED
         if metadata.background is not None:
@@ -83,7 +87,8 @@ class Smoother:
 
 def mean_score(sums: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
     """The score of `counts` logits that add up to `sums`. Sums of int8 logits are exact."""
-    return sigmoid(sums / counts)
+    with np.errstate(invalid="ignore"):
+        return sigmoid(sums / counts)
 
 
 def event_track(
@@ -152,15 +157,18 @@ class OpenEvents:
 
     def __init__(self, metadata: Metadata) -> None:
         self._metadata = metadata
-        self.rows = Track(np.empty((0, len(metadata.labels))), *np.empty((2, 0)), np.empty(0, int))
+        none = np.empty(0, int)
+        self.rows = Track(np.empty((0, len(metadata.labels))), none, none, none)
 
     def add(self, piece: Track, *, last: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """The events that fire in `piece`, with its rows in `first`, and those that are over."""
+        """The events that fire in `piece`, at its row `first`, and those that end, at `last`."""
         kept, track = len(self.rows.ticks), _chained([self.rows, piece])
         events = find_events(track, self._metadata)
         ticks = track.ticks[events["last"]]
-        over = (track.ticks[-1] - ticks >= _pause_windows(self._metadata)) | last
+        ends = ticks + _pause_windows(self._metadata) - piece.ticks[0]
+        over = (ends < len(piece.ticks)) | last
         events["first"] -= kept
+        events["last"] = np.minimum(ends, len(piece.ticks) - 1)
         still = events[~over]
         scores = np.full((len(still), track.scores.shape[1]), BARRED)
         scores[np.arange(len(still)), still["label"]] = still["score"]

@@ -1,6 +1,7 @@
 """`Classifier`: a .tflite file, loaded once, for recordings and streams."""
 
 import copy
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,8 +14,8 @@ from tinyasc.audio.condition import notes
 from tinyasc.audio.recordings import Audio, Samples
 from tinyasc.audio.windows import Windows, WindowStream, window_blocks
 from tinyasc.decision.answers import answers
-from tinyasc.decision.events import Track, event_track
-from tinyasc.decision.timeline import Timeline, merged_segments
+from tinyasc.decision.events import Track, event_track, find_events
+from tinyasc.decision.timeline import event_segments, merged_segments, start_timeline
 from tinyasc.decision.votes import ClipVotes, Heard, hear
 from tinyasc.errors import InputError
 from tinyasc.inference.follower import Follower
@@ -52,8 +53,9 @@ class Classifier:
 
     Threads may share it. `runtime` is "litert", "tflm" or "compiled". `hop` (seconds between
     windows), `threshold` (the probability that a label needs) and `alpha` (a new window's share in
-    the smoothing) override the file's. With `mic`, as `compile` takes it, audio goes through that
-    board's microphone chain.
+    the smoothing) override the file's. So do a detector's `smoothing` (windows), `pause` (seconds)
+    and `false_alarms` (an hour). With `mic`, as `compile` takes it, audio goes through that board's
+    microphone chain.
     """
 
     def __init__(
@@ -64,10 +66,16 @@ class Classifier:
         hop: float | None = None,
         threshold: float | None = None,
         alpha: float | None = None,
+        smoothing: int | None = None,
+        pause: float | None = None,
+        false_alarms: float | None = None,
         mic: Microphone | str | None = None,
     ) -> None:
         self.mic = None if mic is None else Microphone.given(mic)
-        overrides = Overrides.parse({"hop": hop, "threshold": threshold, "alpha": alpha})
+        overrides = Overrides.parse(
+            {"hop": hop, "threshold": threshold, "alpha": alpha}
+            | {"smoothing": smoothing, "pause": pause, "false_alarms": false_alarms}
+        )
         self.graph = read_graph(BUNDLED_MODEL if model is None else model)
         self.metadata = overrides.applied(read_metadata(self.graph))
         self.runtime = load_runtime(self.graph, runtime, trusted=model is None)
@@ -88,7 +96,7 @@ class Classifier:
         """Label a path, a binary file object, or an array at `sample_rate` (default: the model's).
 
         An array is (n,), (n, channels) or (channels, n): floats in -1..1, or integers that use
-        their type's whole range. `timeline` adds `segments`.
+        their type's whole range. `timeline` adds `segments`, which are a detector's events.
         """
         return self._predict(
             Source(audio, self.metadata.features, rate=sample_rate, mic=self.mic), timeline
@@ -114,11 +122,20 @@ class Classifier:
         seconds = (len(frames) - 1) * features.hop_seconds
         return WindowLogits(*self._logits(window_blocks(blocks, features)), seconds)
 
-    def _logits(self, batches: Iterable[Windows]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        follower, columns = Follower(self.runtime, self.metadata), []
+    def _heard(
+        self, batches: Iterable[Windows], votes: ClipVotes | None
+    ) -> Iterator[tuple[np.ndarray, Heard]]:
+        follower = Follower(self.runtime, self.metadata)
         for starts, windows in batches:
             heard = follower.hear(starts, windows)
-            columns.append((starts, heard.logits, heard.silent))
+            if votes:
+                votes.add(0, heard)
+            yield starts, heard
+
+    def _logits(
+        self, batches: Iterable[Windows], votes: ClipVotes | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        columns = [(starts, h.logits, h.silent) for starts, h in self._heard(batches, votes)]
         starts, logits, silent = map(np.concatenate, zip(*columns, strict=True))
         return starts, logits, silent
 
@@ -161,22 +178,22 @@ class Classifier:
 
     def follow(self, source: Source, votes: ClipVotes | None = None) -> Iterator[Window]:
         """The smoothed answers of a source's windows, which are also counted in `votes`."""
-        timeline, follower = Timeline(self.metadata), Follower(self.runtime, self.metadata)
-        for starts, windows in source.windows():
-            heard = follower.hear(starts, windows)
-            if votes:
-                votes.add(0, heard)
+        timeline = start_timeline(self.metadata)
+        for starts, heard in self._heard(source.windows(), votes):
             yield from timeline.add(starts, heard)
+        yield from timeline.finish(source.seconds)
 
     def _predict(self, source: Source, timeline: bool) -> Prediction:
         votes = ClipVotes(1, self.metadata)
-        if timeline:
+        if not timeline:
+            deque(self._heard(source.windows(), votes), maxlen=0)
+            return self._results([source], votes)[0]
+        if (metadata := self.metadata).is_detector:
+            logits = WindowLogits(*self._logits(source.windows(), votes), source.seconds)
+            segments = event_segments(find_events(logits.track(metadata), metadata), metadata)
+        else:
             segments = list(merged_segments(self.follow(source, votes), lambda: source.seconds))
-            return self._results([source], votes)[0] | {"segments": segments}
-        follower = Follower(self.runtime, self.metadata)
-        for starts, windows in source.windows():
-            votes.add(0, follower.hear(starts, windows))
-        return self._results([source], votes)[0]
+        return self._results([source], votes)[0] | {"segments": segments}
 
     def _results(self, sources: Sequence[Source], votes: ClipVotes) -> list[Prediction]:
         words = answers(votes.probabilities, votes.silent, self.metadata, clip=True)
@@ -199,7 +216,7 @@ class Stream:
     def __init__(self, classifier: Classifier, sample_rate: int | None) -> None:
         if classifier.metadata.features.source == "arrays":
             raise InputError("the model was trained on .npy arrays, so it cannot listen to audio")
-        self._classifier, self._timeline = classifier, Timeline(classifier.metadata)
+        self._classifier, self._timeline = classifier, start_timeline(classifier.metadata)
         self._follower = Follower(classifier.runtime, classifier.metadata)
         self._windows = WindowStream(
             classifier.metadata.features, rate=sample_rate, mic=classifier.mic
@@ -211,7 +228,7 @@ class Stream:
 
     def finish(self) -> list[Window]:
         """End the stream; returns the windows that were waiting for more sound."""
-        return self._answers(*self._windows.finish())
+        return self._answers(*self._windows.finish()) + self._timeline.finish(self.seconds)
 
     def follow(self, chunks: Iterable[Samples]) -> Iterator[Window]:
         """`push` each of `chunks`, then `finish`; yields each window as soon as it is known."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tinyasc.audio.decoding import prefetch
 from tinyasc.audio.parallel import map_batches
@@ -29,6 +30,9 @@ def predict(
     hop: float | None = None,
     threshold: float | None = None,
     alpha: float | None = None,
+    smoothing: int | None = None,
+    pause: float | None = None,
+    false_alarms: float | None = None,
     sample_rate: int | None = None,
     rate: int | None = None,
     channels: int = 1,
@@ -39,7 +43,10 @@ def predict(
     The options are those of `Classifier`; `rate` and `channels` describe raw PCM on standard
     input. Unreadable inputs are listed in `errors`, and raise only if all are.
     """
-    classifier = open_classifier(model, runtime, hop, threshold, alpha, mic)
+    rule = {"hop": hop, "threshold": threshold, "alpha": alpha, "smoothing": smoothing}
+    classifier = open_classifier(
+        model, runtime=runtime, mic=mic, pause=pause, false_alarms=false_alarms, **rule
+    )
     inputs = find_inputs(audio, classifier.metadata.features)
     names = [item for item in inputs if isinstance(item, str)]
     if STANDARD_INPUT in names and len(inputs) > 1:
@@ -67,18 +74,24 @@ def listen(
     hop: float | None = None,
     threshold: float | None = None,
     alpha: float | None = None,
+    smoothing: int | None = None,
+    pause: float | None = None,
+    false_alarms: float | None = None,
     rate: int | None = None,
     channels: int = 1,
     device: str | int | None = None,
     seconds: float | None = None,
     mic: str | None = None,
 ) -> Iterator[Window] | Iterator[Segment]:
-    """Yield each smoothed window as its sound arrives or, with `timeline`, each segment.
+    """Yield each smoothed window as its sound arrives or, with `timeline`, each segment or event.
 
     The sound is standard input, as for `predict`, or `seconds` (default: until Ctrl-C) of the
     microphone `device`: "default", a number or part of a name.
     """
-    classifier = open_classifier(model, runtime, hop, threshold, alpha, mic)
+    rule = {"hop": hop, "threshold": threshold, "alpha": alpha, "smoothing": smoothing}
+    classifier = open_classifier(
+        model, runtime=runtime, mic=mic, pause=pause, false_alarms=false_alarms, **rule
+    )
     source: Source | Stream
     if device is None:
         if seconds is not None:
@@ -100,18 +113,9 @@ def listen(
     return merged_segments(windows, lambda: source.seconds) if timeline else windows
 
 
-def open_classifier(
-    model: str | Path | None,
-    runtime: str,
-    hop: float | None,
-    threshold: float | None,
-    alpha: float | None,
-    mic: str | None = None,
-) -> Classifier:
+def open_classifier(model: str | Path | None, **options: Any) -> Classifier:
     """A `Classifier`, with a word to the user if it is only the demonstration's."""
-    classifier = Classifier(
-        model, runtime=runtime, hop=hop, threshold=threshold, alpha=alpha, mic=mic
-    )
+    classifier = Classifier(model, **options)
     if classifier.metadata.provenance.synthetic:
         logger.info("This model was trained on synthetic sound, and knows no real recordings.")
     return classifier

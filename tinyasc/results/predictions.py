@@ -21,14 +21,24 @@ class Answer(Choice):
 
 
 class Segment(Choice):
-    """Neighbouring windows with the same answer, and their mean confidence."""
+    """Neighbouring windows with the same answer, and their mean confidence.
+
+    A detector's segments are its events, each with its highest score, and may overlap.
+    """
 
     start: float
     end: float
 
 
 class Window(Segment, Answer):
-    """One window's answer, after smoothing."""
+    """One window's answer, after smoothing.
+
+    A detector adds the events that have `fired` here, as far as they are known, and those that
+    have `ended`. Each event is once in each.
+    """
+
+    fired: NotRequired[list[Segment]]
+    ended: NotRequired[list[Segment]]
 
 
 @final

@@ -1,13 +1,15 @@
 """The rule from windows to answers, as a .tflite file carries it for Python and for C."""
 
 from operator import not_
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 
+from tinyasc.errors import InputError
 from tinyasc.settings.base import Settings
 
 Probability = Annotated[float, Field(ge=0, le=1)]
+MOST_SMOOTHING, LONGEST_PAUSE = 16, 600
 
 
 class OperatingPoint(Settings):
@@ -21,11 +23,22 @@ class OperatingPoint(Settings):
     """
 
     thresholds: tuple[Probability, ...]
-    smoothing: int = Field(default=2, ge=1, le=16)
-    pause: float = Field(default=1.0, ge=0, le=600)
+    smoothing: int = Field(default=2, ge=1, le=MOST_SMOOTHING)
+    pause: float = Field(default=1.0, ge=0, le=LONGEST_PAUSE)
     false_alarms: float | None = Field(default=None, gt=0)
     negative_hours: float = Field(default=0.0, ge=0)
     curve: tuple[tuple[float, tuple[Probability, ...]], ...] = ()
+
+    def at_rate(self, false_alarms: float) -> Self:
+        """The point at the highest rate of `curve` that is not above `false_alarms` an hour."""
+        if not (within := [entry for entry in self.curve if entry[0] <= false_alarms]):
+            known = f"no rate below {self.curve[0][0]:g} an hour" if self.curve else "no other rate"
+            raise InputError(
+                f"--false-alarms {false_alarms:g}: the model has thresholds for {known}; "
+                "measure them with `tinyasc tune --negatives`"
+            )
+        rate, thresholds = within[-1]
+        return self.changed(false_alarms=rate, thresholds=thresholds)
 
 
 class Decision(Settings):
