@@ -1,6 +1,7 @@
 """Drives a generated library's audio calls from Python, for benchmarks and tests."""
 
 import ctypes
+from collections.abc import Callable
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class Listener:
         fields = [("start", "u8"), ("lost", "u4"), ("level_db", real), ("label", "i4")]
         scores = ("scores", real, (len(metadata.labels),))
         self.result_type = np.dtype([*fields, scores, ("flaws", "u4"), ("power", real)], align=True)
+        self.event_type = np.dtype([("start", "u8"), ("label", "i4"), ("score", real)], align=True)
         self.one = 32768 if real == "i4" else 1
         self.stream = address(np.full(self.c.stream_size(), 0xC9, np.uint8))
         self.workspace = address(np.full(self.c.workspace_size(), 0xFF, np.uint8))
@@ -79,10 +81,25 @@ class Listener:
     ) -> np.ndarray:
         """The results of a whole recording, as a record array. `words` are the microphone's."""
         self.start(**start)
+        self._feed(pcm, self.drain, chunk, words)
+        return np.concatenate(self.results)
+
+    def detect(self, pcm: np.ndarray, *, chunk: int = 1 << 30, **start: int | None) -> np.ndarray:
+        """A detector's events in a whole recording, as a record array."""
+        self.start(**start)
+        event, events = np.zeros(1, self.event_type), []
+
+        def take() -> None:
+            while self.c.net_detect(self.stream, self.workspace, address(event)):
+                events.append(event[0].item())
+
+        self._feed(pcm, take, chunk, False)
+        return np.array(events, self.event_type)
+
+    def _feed(self, pcm: np.ndarray, drain: Callable[[], None], chunk: int, words: bool) -> None:
         room = self.c.net_room_words if words else self.c.net_room
         while len(pcm):
             pcm = pcm[self.push(pcm[: min(chunk, room(self.stream))], words=words) :]
-            self.drain()
+            drain()
         self.c.net_finish(self.stream)
-        self.drain()
-        return np.concatenate(self.results)
+        drain()

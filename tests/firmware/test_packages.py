@@ -10,6 +10,7 @@ import soundfile
 import yaml
 
 import tinyasc
+from tests.tones import detector, tone, write, write_model
 from tinyasc.firmware.tflm import device_graph, with_per_tensor_dense
 from tinyasc.firmware.tflm_arena import arena_sizes
 from tinyasc.tflite.metadata import read_metadata
@@ -114,6 +115,25 @@ def test_the_microphone_sketch_smooths_as_predict_does(run, small_model, tmp_pat
     segments = [part["label"] or names[part["status"]] for part in python["results"][0]["segments"]]
     assert [label for label, _ in groupby(printed)] == segments
     assert segments[1:] and segments[-1] == "(silence)"
+
+
+def test_a_detectors_examples_print_each_of_pythons_events_once(run, tmp_path):
+    model = write_model(tmp_path / "tones.tflite", **detector(pause=0.3))
+    pieces = tone("low", seconds=2), tone(), tone("low"), tone("high", seconds=2)
+    sound = write(tmp_path / "sound.wav", *pieces)
+    python = tinyasc.Classifier(model, runtime="compiled").predict(sound, timeline=True)
+    events = [(str(round(1000 * event["start"])), event["label"]) for event in python["segments"]]
+    assert [label for _, label in events] == ["low", "low", "high"]
+
+    tinyasc.compile(model, folder := tmp_path / "cmake", package="cmake", recording=sound)
+    sources = [*folder.glob("src/*.c"), *folder.glob("example/*.c")]
+    run("cc", *STRICT.split(), f"-I{folder}/src", *sources, "-o", folder / "main")
+    assert re.findall(r"(\d+) ms  (\w+)", run(folder / "main")) == events
+
+    build_sketch(run, model, folder := tmp_path / "arduino", "Microphone")
+    pcm = soundfile.read(sound, dtype="int16")[0].tobytes()
+    printed = subprocess.check_output(folder / "build/sketch.elf", input=pcm, timeout=60).decode()
+    assert re.findall(r"(\w+) \d+%", printed) == [label for _, label in events]
 
 
 def test_the_microphone_sketch_refuses_another_rate(run, small_model, tmp_path, caplog):

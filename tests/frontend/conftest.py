@@ -28,7 +28,7 @@ class FrontEnd:
 
     def logits(self, inputs):
         picked = np.reshape(inputs, (len(inputs), -1))[:, 3::7][:, : len(self.metadata.labels)]
-        return (picked.astype(np.float32) - LOGITS_ZERO_POINT) * np.float32(LOGITS_SCALE)
+        return (picked.astype(float) - LOGITS_ZERO_POINT) * LOGITS_SCALE
 
 
 @cache
@@ -48,7 +48,9 @@ void {name}_invoke_logits(const int8_t *input, int8_t *logits, void *arena) {{
     for (int i = 0; i < {prefix}_CLASSES; i++) logits[i] = input[3 + 7 * i];
 }}
 """
-    sources = front_end_sources(metadata, scale=SCALE, zero_point=ZERO_POINT, **chosen)
+    sources = front_end_sources(
+        metadata, scale=SCALE, zero_point=ZERO_POINT, logits_scale=LOGITS_SCALE, **chosen
+    )
     return FrontEnd(metadata, {f"{name}.h": header, f"{name}.c": network, **sources})
 
 

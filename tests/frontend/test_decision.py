@@ -11,7 +11,7 @@ from tinyasc.decision.timeline import smooth
 from tinyasc.decision.votes import ClipVotes, hear
 
 SMALL = {"sample_rate": 2000, "window_length": 64, "hop_length": 20, "bands": 8, "frames": 21}
-SILENT, UNSURE = -1, -2
+SILENT, UNSURE, UNKNOWN = -1, -2, -3
 
 
 def recording():
@@ -33,14 +33,22 @@ def feed(listener, results, start, add, *settings):
 
 
 def top_class(probabilities, listener):
-    sure = probabilities.max(axis=-1) >= 0.5 * listener.metadata.multi_label
-    return np.where(sure, probabilities.argmax(axis=-1), UNSURE)
+    metadata, least = listener.metadata, 0.5 * listener.metadata.multi_label
+    if metadata.is_detector and not metadata.multi_label:
+        least = 1 - probabilities.sum(axis=-1) - 3e-4
+    none = UNKNOWN if metadata.is_detector else UNSURE
+    return np.where(probabilities.max(axis=-1) >= least, probabilities.argmax(axis=-1), none)
 
 
-@pytest.fixture(params=[*product([(False, 0.5), (True, 0.0), (False, 1.0)], ["float", "integer"])])
+EVENTS = {"thresholds": [0.9] * 4}
+KINDS = [(False, 0.5, None), (True, 0.0, None), (False, 1.0, None)]
+KINDS += [(False, 0.5, EVENTS), (True, 0.5, EVENTS)]
+
+
+@pytest.fixture(params=[*product(KINDS, ["float", "integer"])])
 def heard(request, front_end):
-    (multi_label, exponent), arithmetic = request.param
-    decision = {"silence_db": -65, "weight_exponent": exponent}
+    (multi_label, exponent, events), arithmetic = request.param
+    decision = {"silence_db": -65, "weight_exponent": exponent, "events": events}
     front = front_end(SMALL, multi_label=multi_label, decision=decision, arithmetic=arithmetic)
     listener = front.listener()
     results = listener.hear(recording())
@@ -75,6 +83,7 @@ def test_clips_are_decided_as_in_python(heard):
     assert (label, scores.any()) == (SILENT, False)
 
 
+@pytest.mark.parametrize("heard", [*product(KINDS[:3], ["float", "integer"])], indirect=True)
 def test_smoothing_equals_python_and_in_floats_to_the_bit(heard):
     listener, results, _ = heard
     calls = listener.c.net_smoother_init, listener.c.net_smooth
@@ -98,15 +107,21 @@ LABELS = ['say "hi"', "a/b\\c", "what??/", "*/ end /*", "café 犬1", "%s {{ x }
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize(
-    ("arithmetic", "mic"),
-    [("float", "rate=6000,bits=32,channel=left,dc"), ("integer", "rate=3000")],
+    ("arithmetic", "mic", "detects"),
+    [
+        ("float", "rate=6000,bits=32,channel=left,dc", "one"),
+        ("integer", "rate=3000", None),
+        ("integer", None, "many"),
+    ],
 )
-def test_labels_stay_text_in_strict_c(front_end, tmp_path, compiler, arithmetic, mic):
+def test_labels_stay_text_in_strict_c(front_end, tmp_path, compiler, arithmetic, mic, detects):
     main = """#include <stdio.h>
 #include "net.h"
 int main(void) { for (int i = 0; i < NET_CLASSES; i++) printf("%s|", net_label_name(i)); }
 """
-    front = front_end(SMALL, labels=LABELS, background=LABELS[3], arithmetic=arithmetic, mic=mic)
+    kind = {"labels": LABELS, "background": LABELS[3], "multi_label": detects == "many"}
+    decision = {"silence_db": -65, "events": detects and {"thresholds": [0.9] * len(LABELS)}}
+    front = front_end(SMALL, **kind, decision=decision, arithmetic=arithmetic, mic=mic)
     for name, text in (front.files | {"main.c": main}).items():
         (tmp_path / name).write_text(text, encoding="ascii")
     strict = "-std=c99 -pedantic -Wall -Wextra -Wconversion -Wshadow -Wdouble-promotion -Werror"

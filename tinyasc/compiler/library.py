@@ -72,6 +72,7 @@ def compile_library(
         name=name,
         scale=edge.scale,
         zero_point=edge.zero_point,
+        logits_scale=network.logits.scale,
         arithmetic=arithmetic,
         mic=mic,
     )

@@ -7,6 +7,9 @@ import numpy as np
 from tinyasc.results.predictions import Answer
 from tinyasc.settings.metadata import Metadata
 
+TIE = 3e-4
+"""By how much unknown must be likelier than a class, so that rounding decides no tie."""
+
 
 def thresholds(metadata: Metadata, *, clip: bool) -> list[float]:
     """The probability that each class needs: for a whole `clip`, or in a timeline."""
@@ -61,7 +64,7 @@ def _named(probabilities: list[float], least: list[float], metadata: Metadata) -
 def _is_unknown(probabilities: list[float], metadata: Metadata) -> bool:
     """Whether a row that names no class is none of them, rather than unsure."""
     return metadata.is_detector and (
-        metadata.multi_label or 1 - sum(probabilities) > max(probabilities)
+        metadata.multi_label or 1 - sum(probabilities) > max(probabilities) + TIE
     )
 
 

@@ -91,6 +91,17 @@ def mean_score(sums: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
         return sigmoid(sums / counts)
 
 
+def least_sums(metadata: Metadata, scale: float) -> np.ndarray:
+    """The thresholds for C, (classes, smoothing): the least sum of 1, 2, ... int8 logits that
+    reaches each, in steps of `scale`. No sum reaches that of the background class."""
+    point = metadata.operating_point
+    sums = np.arange(-255 * point.smoothing, 255 * point.smoothing + 1)
+    least = np.array(point.thresholds)
+    least[[label == metadata.background for label in metadata.labels]] = np.inf
+    counts = range(1, point.smoothing + 1)
+    return sums[0] + np.array([mean_score(sums * scale, n).searchsorted(least) for n in counts]).T
+
+
 def event_track(
     logits: np.ndarray,
     silent: np.ndarray,

@@ -38,7 +38,7 @@ class Contents:
     def render(self, folder: str, paths: Iterable[str], **values: object) -> dict[str, str]:
         """The templates of these `paths` in `folder`, filled in, by path."""
         features = self.library.audio and self.library.audio.features
-        values |= {"audio": bool(features), "features": features, "board": self.board}
+        values |= {"audio": self.library.audio, "features": features, "board": self.board}
         values |= {"network": self.library.network, "tflm": bool(self.interpreted)}
         values |= {"mic": self.library.mic, "mic_rate": mic_rate(self.library)}
         name = self.library.name

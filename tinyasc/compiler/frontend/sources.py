@@ -12,7 +12,8 @@ from tinyasc.audio.windows import edge_frames, shortest_tail
 from tinyasc.compiler.ctext import c_float, render
 from tinyasc.compiler.frontend.floating import float_tables
 from tinyasc.compiler.frontend.integer import integer_tables
-from tinyasc.decision.answers import thresholds
+from tinyasc.decision.answers import TIE, thresholds
+from tinyasc.decision.events import least_sums, pause_samples
 from tinyasc.errors import InputError
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Metadata
@@ -66,6 +67,7 @@ def front_end_sources(
     name: str,
     scale: float,
     zero_point: int,
+    logits_scale: float,
     arithmetic: str = "float",
     mic: Microphone | None = None,
 ) -> dict[str, str]:
@@ -75,6 +77,9 @@ def front_end_sources(
     if features.source == "arrays":
         return files
     _require_possible(features)
+    if metadata.is_detector:
+        values["least_sums"] = least_sums(metadata, logits_scale)
+        values["pause_samples"] = pause_samples(metadata)
     points = features.fft_size // 2
     files[f"{name}_audio.c"] = render(
         _TEMPLATES,
@@ -121,6 +126,7 @@ def _values(metadata: Metadata, arithmetic: str, mic: Microphone | None) -> dict
     return {
         "metadata": metadata,
         "features": metadata.features,
+        "among_unknown": metadata.is_detector and not metadata.multi_label,
         "arithmetic": arithmetic,
         "chain": chain,
         "mic_block": 32 if chain.taps is None else 96,
@@ -128,6 +134,7 @@ def _values(metadata: Metadata, arithmetic: str, mic: Microphone | None) -> dict
         "stored": _stored(metadata),
         "slack_ms": RING_SLACK_MS,
         "score": c_float if arithmetic == "float" else lambda value: math.ceil(value * 32768),
+        "tie": TIE,
         "alpha": metadata.decision.alpha,
         "threshold": thresholds(metadata, clip=False)[0],
         "clip_threshold": thresholds(metadata, clip=True)[0],
