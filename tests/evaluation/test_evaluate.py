@@ -96,14 +96,18 @@ def test_false_alarms(tmp_path, cli):
     model = write_model(tmp_path / "m.tflite", background="mid")
     rows = [
         ([tone("mid", seconds=5), tone("low", seconds=2), tone("mid", seconds=8)], "mid"),
-        ([tone(seconds=3)], "mid"),
+        ([tone("high", seconds=7)], "mid"),
+        ([tone(seconds=178)], "mid"),
         ([tone("high")], "low"),
     ]
     data = manifest(tmp_path, rows)
     result = tinyasc.evaluate(model, data)
-    assert result["false_alarms_per_hour"] == pytest.approx(2 / 18 * 3600)
-    assert result["by_class"]["mid"]["clip_accuracy"] == 1
-    assert "400.0 an hour" in cli("evaluate", model, "--data", data).out
+    assert result["false_alarms_per_hour"] == pytest.approx(3 / 200 * 3600)
+    assert result["by_class"]["mid"]["clip_accuracy"] == 2 / 3
+    assert "54.0 an hour" in cli("evaluate", model, "--data", data).out
+    events = tinyasc.evaluate(model, data, events=True)
+    assert [row["false_alarms"] for row in events["by_class"].values()] == [1, 3]
+    assert tinyasc.evaluate(model, manifest(tmp_path, rows[:1]))["false_alarms_per_hour"] is None
 
 
 def test_multi_label(tmp_path, cli):

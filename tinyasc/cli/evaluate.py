@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
 from tinyasc.cli.options import DataOption, given
-from tinyasc.cli.output import JsonOption, print_json, print_table
-from tinyasc.results.scores import EvaluateResult, GroupScores, MicrophoneScores
+from tinyasc.cli.output import JsonOption, print_json, print_moments, print_table
+from tinyasc.results.events import EventResult
+from tinyasc.results.scores import EvaluateResult, GroupScores, Interval, MicrophoneScores
 
 ExportedModel = Annotated[Path, typer.Argument(help="A .tflite file that export wrote.")]
 RuntimeOption = Annotated[str, typer.Option(help="litert, tflm (TFLite Micro) or compiled.")]
@@ -21,6 +22,13 @@ def register(app: typer.Typer) -> None:
 def evaluate(
     model: ExportedModel,
     data: DataOption = None,
+    events: Annotated[
+        bool, typer.Option("--events", help="Score events: recall, precision and false alarms.")
+    ] = False,
+    negatives: Annotated[
+        list[Path] | None,
+        typer.Option(help="Recordings that must not fire; may be repeated. Implies --events."),
+    ] = None,
     fold: Annotated[
         str | None,
         typer.Option(help="[default: the model's test fold, else the test split, else all rows]"),
@@ -35,18 +43,66 @@ def evaluate(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Score a model on labelled data, per window and per clip, by class and by device."""
+    """Score a model on labelled data, per window and per clip, or by its events."""
     from tinyasc.evaluation import scores
 
-    options = given(data=data, responses_per_clip=responses_per_clip)
-    result = scores.evaluate(
+    options = given(
+        data=data, events=events, negatives=negatives, responses_per_clip=responses_per_clip
+    )
+    result: EvaluateResult | EventResult = scores.evaluate(
         model, fold=fold, runtime=runtime, impulse_responses=impulse_responses, **options
     )
     if json:
         print_json(result)
         return
     synthetic = " (synthetic sound)" if result["synthetic"] else ""
-    print(f"{result['model']} on {result['data']}{synthetic}: {result['rows']}")
+    scored = f"{result['data']}{synthetic}: {result['rows']}" if result["data"] else "negatives"
+    print(f"{result['model']} on {scored}")
+    if "curve" in result:
+        _print_events(cast(EventResult, result))
+    else:
+        _print_clips(cast(EvaluateResult, result))
+
+
+def _print_events(result: EventResult) -> None:
+    from tinyasc.evaluation.intervals import FEWEST_HOURS
+
+    rows = list(result["by_class"].items())
+    rows += [("All", result)] * (len(rows) > 1)
+    print()
+    print_table(
+        ("Class", "Found", "Recall", "Precision", "False alarms", "Hours", "An hour"),
+        (
+            (
+                name,
+                f"{row['found']:,} of {row['events']:,}",
+                _interval(row["recall"], ".0%"),
+                _interval(row["precision"], ".0%"),
+                f"{row['false_alarms']:,}",
+                f"{row['hours']:,.2f}",
+                _interval(row["false_alarms_per_hour"], ",.1f"),
+            )
+            for name, row in rows
+        ),
+    )
+    print("In brackets are 95% intervals. Hours are of audio without the class.")
+    if any(row["false_alarms_per_hour"] is None for _, row in rows):
+        print(f"An hourly rate needs {FEWEST_HOURS * 60:g} minutes of that; add --negatives.")
+    if result["repeats"]:
+        print(f"Alarms on an event that had already been found: {result['repeats']:,}.")
+    for title, moments in (("Missed", result["missed"]), ("False alarm", result["worst_alarms"])):
+        if moments:
+            print()
+            print_moments(title, moments[:5])
+
+
+def _interval(found: Interval | None, form: str) -> str:
+    if found is None:
+        return "-"
+    return f"{found['value']:{form}} ({found['low']:{form}} to {found['high']:{form}})"
+
+
+def _print_clips(result: EvaluateResult) -> None:
     _print_groups("Class", result["by_class"])
     _print_groups("Device", result["by_device"])
     _print_overall(result)
@@ -118,11 +174,17 @@ def _print_overall(result: EvaluateResult) -> None:
             f"{result['silent_windows']:,} windows and {result['silent_clips']:,} clips are "
             f"silent{others}."
         )
-    if result.get("false_alarms_per_hour") is not None:
+    if "answered_accuracy" in result:
         print(
-            f"False alarms: {result['false_alarms_per_hour']:,.1f} an hour "
-            f"({result['false_alarms']:,} in {result['background_hours'] * 60:,.1f} minutes of "
-            f"{result['background']!r})."
+            f"That is among the known classes. With unknown as an answer, "
+            f"{result['answered_accuracy']:.1%} of clips are right. --events counts its alarms."
+        )
+    if result.get("background_hours"):
+        rate = result["false_alarms_per_hour"]
+        print(
+            f"False alarms: {result['false_alarms']:,} in {result['background_hours'] * 60:,.1f} "
+            f"minutes of {result['background']!r}, "
+            + ("too short for an hourly rate." if rate is None else f"{rate:,.1f} an hour.")
         )
     elif "background" in result:
         print(f"False alarms are not measured: no clip is of the class {result['background']!r}.")

@@ -1,4 +1,4 @@
-"""95% intervals for an accuracy, and for the difference between two on the same clips.
+"""95% intervals for an accuracy, for the difference between two, and for counts of events.
 
 Clips of one recording or speaker are right and wrong together, so whole groups are resampled.
 """
@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from tinyasc.results.scores import Interval
 
 RISK = 0.05
+FEWEST_HOURS = 0.05
+"""Less audio than these three minutes gives no hourly rate."""
 _RESAMPLES = 4000
 _VALUES_AT_ONCE = 2_000_000
 
@@ -55,9 +57,7 @@ def ratio_interval(
     """The sum of `values` over the sum of `counts`. `extremes` bound the value of one count."""
     from scipy import stats
 
-    codes = pd.factorize(np.asarray(groups, object), sort=True)[0]
-    sums = np.bincount(codes, np.asarray(values, float))
-    sizes = np.bincount(codes, np.broadcast_to(counts, codes.shape))
+    sums, sizes = _by_group(values, groups, counts)
     value, n = float(sums.sum() / sizes.sum()), len(sums)
     if n < 3:
         return {"value": value, "low": extremes[0], "high": extremes[1]}
@@ -76,3 +76,48 @@ def ratio_interval(
         rng=0,
     ).confidence_interval
     return {"value": value, "low": min(value, float(low)), "high": max(value, float(high))}
+
+
+def share_interval(hits: ArrayLike, groups: ArrayLike, counts: ArrayLike) -> Interval | None:
+    """Clopper and Pearson's interval for `hits` of `counts`, widened if the groups differ."""
+    from scipy.special import betaincinv
+
+    sums, sizes = _by_group(hits, groups, counts)
+    if not sizes.any():
+        return None
+    value = float(sums.sum() / sizes.sum())
+    count = sizes.sum() / _spread(sums, sizes, sums.sum() * (1 - value))
+    found, lost = count * value, count * (1 - value)
+    low = betaincinv(found, lost + 1, RISK / 2) if found else 0
+    high = betaincinv(found + 1, lost, 1 - RISK / 2) if lost else 1
+    return {"value": value, "low": float(low), "high": float(high)}
+
+
+def rate_interval(counts: ArrayLike, groups: ArrayLike, hours: ArrayLike) -> Interval | None:
+    """The exact Poisson interval for `counts` an hour, widened if the groups differ."""
+    from scipy.special import gammaincinv
+
+    sums, sizes = _by_group(counts, groups, hours)
+    if round(sizes.sum(), 6) < FEWEST_HOURS:
+        return None
+    spread = _spread(sums, sizes, sums.sum())
+    count, worth = sums.sum() / spread, sizes.sum() / spread
+    low = gammaincinv(count, RISK / 2) / worth if count else 0
+    high = gammaincinv(count + 1, 1 - RISK / 2) / worth
+    return {"value": float(count / worth), "low": float(low), "high": float(high)}
+
+
+def _spread(sums: np.ndarray, sizes: np.ndarray, expected: float) -> float:
+    """The variance of the groups' total as a multiple of the `expected` one, and at least 1."""
+    if (n := np.count_nonzero(sizes)) < 2 or not expected:
+        return 1.0
+    residuals = sums - sizes * sums.sum() / sizes.sum()
+    return max(1.0, float(residuals @ residuals) * n / (n - 1) / expected)
+
+
+def _by_group(
+    values: ArrayLike, groups: ArrayLike, counts: ArrayLike
+) -> tuple[np.ndarray, np.ndarray]:
+    codes = pd.factorize(np.asarray(groups, object), sort=True)[0]
+    sums = np.bincount(codes, np.asarray(values, float))
+    return sums, np.bincount(codes, np.broadcast_to(counts, codes.shape))

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tinyasc.data.manifest import Manifest
+from tinyasc.evaluation.alarms import repeats
+from tinyasc.evaluation.intervals import FEWEST_HOURS
 from tinyasc.evaluation.leaks import digest
 from tinyasc.evaluation.verdicts import NO_LABEL, Verdicts, background_only
 from tinyasc.feature_cache.feature_set import FeatureSet
@@ -49,15 +51,24 @@ def overall_scores(verdicts: Verdicts, metadata: Metadata) -> OverallScores:
     }
     if metadata.multi_label:
         scores["map"] = fmean(row["average_precision"] for row in by_class.values())
-    if metadata.background is not None:
-        # Every window of background that is given another label is one false alarm.
-        quiet = background_only(verdicts.targets, metadata)[windows.clips]
-        alarms, features = int((quiet & verdicts.alarms).sum()), metadata.features
-        hours = int(quiet.sum()) * features.stride * features.hop_seconds / 3600
+    if metadata.is_detector:
+        scores["answered_accuracy"] = float(verdicts.answered.right.mean())
+    elif metadata.background is not None:
+        alarms, hours = _background_alarms(verdicts, metadata)
         scores["background"], scores["background_hours"] = metadata.background, hours
         scores["false_alarms"] = alarms
-        scores["false_alarms_per_hour"] = alarms / hours if hours else None
+        scores["false_alarms_per_hour"] = alarms / hours if hours >= FEWEST_HOURS else None
     return scores
+
+
+def _background_alarms(verdicts: Verdicts, metadata: Metadata) -> tuple[int, float]:
+    """The runs of background windows that are given another label, and the hours of background."""
+    clips, hop = verdicts.windows.clips, metadata.features.stride * metadata.features.hop_seconds
+    quiet = background_only(verdicts.targets, metadata)[clips]
+    wrong = quiet & verdicts.alarms
+    runs = np.cumsum(~wrong | (np.diff(clips, prepend=0) != 0))
+    lengths = np.unique_counts(runs[wrong]).counts
+    return int(repeats(lengths * hop).sum()), int(quiet.sum()) * hop / 3600
 
 
 def class_scores(verdicts: Verdicts, metadata: Metadata) -> dict[str, GroupScores]:

@@ -35,7 +35,10 @@ class Mistake(TypedDict):
 
 
 class OverallScores(GroupScores):
-    """`map` is for multi-label models, and the last four for those with a background class."""
+    """`map` is for multi-label models, and the last four for classifiers with a background class.
+
+    A detector is scored among its classes, but for `answered_accuracy`, where unknown is wrong.
+    """
 
     window_macro_accuracy: float
     clip_macro_accuracy: float
@@ -44,6 +47,7 @@ class OverallScores(GroupScores):
     audible_window_accuracy: float | None
     by_class: dict[str, GroupScores]
     map: NotRequired[float]
+    answered_accuracy: NotRequired[float]
     background: NotRequired[str]
     background_hours: NotRequired[float]
     false_alarms: NotRequired[int]
