@@ -16,7 +16,7 @@ from tinyasc.text import printable
 
 COMMAND_MODULES = (
     "data", "features", "pretrain", "train", "export", "check", "evaluate", "predict", "listen",
-    "attach", "benchmark", "compile", "crossvalidate", "sweep", "report", "submit",
+    "scan", "attach", "benchmark", "compile", "crossvalidate", "sweep", "report", "submit",
 )  # fmt: skip
 
 app = typer.Typer(

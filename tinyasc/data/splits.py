@@ -15,6 +15,8 @@ from tinyasc.errors import InputError
 
 TEST_SHARE = 0.2
 SIDES = ("train", "validation", "test")
+REVIEWED = "reviewed"
+"""The `split` of clips that train, and take no part in the draws."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,8 @@ def split_clips(
         train, test = _hold_out(manifest, train, copies, TEST_SHARE, seed, "test")
     if validation_share and not len(validation):
         train, validation = _hold_out(manifest, train, copies, validation_share, seed, "validation")
-    return Split(train, validation, test, test_fold)
+    reviewed = np.flatnonzero(marked == REVIEWED)
+    return Split(np.union1d(train, reviewed), validation, test, test_fold)
 
 
 def _by_event(manifest: Manifest) -> Manifest:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import expit, logit
 
 from tinyasc.audio.parallel import map_batches
 from tinyasc.decision.events import EVENT, Track, find_events, joined_tracks
@@ -12,6 +13,7 @@ from tinyasc.errors import InputError
 from tinyasc.inference.classifier import Classifier
 from tinyasc.progress import progress_bar
 from tinyasc.results.predictions import Unreadable
+from tinyasc.settings.metadata import Metadata
 
 REPEAT_SECONDS = 5.0
 """An alarm that goes on counts again after this long, or a model that is always on would win."""
@@ -80,6 +82,12 @@ def _labelled_segments(classifier: Classifier, path: str) -> tuple[float, np.nda
         if label is not None and label != classifier.metadata.background
     ]
     return result["seconds"], np.array(rows, EVENT)
+
+
+def shifted_thresholds(metadata: Metadata, logits: float) -> np.ndarray:
+    """A detector's thresholds, each raised by the same number of `logits`."""
+    thresholds = np.array(metadata.operating_point.thresholds)
+    return expit(logit(thresholds) + logits) if logits else thresholds
 
 
 def repeated(events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from tinyasc.data.manifest import Manifest, loose_form
 from tinyasc.data.negatives import load_negatives
@@ -15,7 +14,7 @@ from tinyasc.data.splits import Split
 from tinyasc.decision.events import find_events
 from tinyasc.errors import InputError
 from tinyasc.evaluation import leaks
-from tinyasc.evaluation.alarms import Alarms, find_alarms
+from tinyasc.evaluation.alarms import Alarms, find_alarms, shifted_thresholds
 from tinyasc.evaluation.intervals import rate_interval, share_interval
 from tinyasc.evaluation.matching import STRETCH, Matches, Truth, absent_hours, match
 from tinyasc.feature_cache.clips import file_id
@@ -179,8 +178,7 @@ def _curve(alarms: Alarms, truths: dict[int, Truth], metadata: Metadata) -> list
         return []
     points: list[CurvePoint] = []
     for shift in _SHIFTS.tolist():
-        thresholds = np.array(metadata.operating_point.thresholds)
-        thresholds = expit(logit(thresholds) + shift) if shift else thresholds
+        thresholds = shifted_thresholds(metadata, shift)
         matches = _matches(find_events(alarms.track, metadata, thresholds), truths).values()
         found = sum(int(each.found.sum()) for each in matches)
         false = sum(len(each.false) for each in matches)

@@ -2,6 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
+from tinyasc.results.predictions import Unreadable
 from tinyasc.results.scores import Interval
 
 
@@ -58,3 +59,27 @@ class EventResult(EventScores):
     rows: str | None
     synthetic: bool
     includes_training_data: bool | None
+
+
+class ScanClip(TypedDict):
+    """Seconds `start` to `end` of `file`, which begin `at` this second of the folder's audio."""
+
+    file: str
+    start: float
+    end: float
+    at: float
+    events: list[Moment]
+
+
+class ScanResult(TypedDict):
+    """`left` of the `alarms` and `near_misses` are in no clip yet. With no clip, no `folder`."""
+
+    model: str
+    folder: str | None
+    recordings: int
+    hours: float
+    alarms: int
+    near_misses: int
+    left: int
+    clips: list[ScanClip]
+    errors: list[Unreadable]

@@ -141,6 +141,6 @@ def _note_left_out(data: DataPath) -> None:
             "%s: leaving out %d in no class folder, such as %s", folder, len(loose), loose[0]
         )
     subfolders = {each.name for each in folder.iterdir() if each.is_dir()}
-    empty = subfolders - {name.partition("/")[0] for name in data.recordings}
+    empty = subfolders - {name.partition("/")[0] for name in (*data.recordings, *data.without)}
     if shown := sorted(name for name in empty if not is_hidden(name)):
         log.warning("%s: no recordings, so no class, in %s", folder, ", ".join(shown))

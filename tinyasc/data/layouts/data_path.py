@@ -16,10 +16,13 @@ LIST_FOLDER = re.compile(r"(?i)(.+\.)?(meta(data)?|ground.?truth|(annotation|lab
 
 
 class DataPath:
-    """`path` is absolute. Names of recordings are relative to `folder`, with forward slashes."""
+    """`path` is absolute. Names of recordings are relative to `folder`, with forward slashes.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    The subfolders in `without`, whose names end in a slash, are passed over.
+    """
+
+    def __init__(self, path: Path, without: tuple[str, ...] = ()) -> None:
+        self.path, self.without = path, without
         self.folder = home = path if path.is_dir() else path.parent
         self._bases = [home, home / "audio", home.parent, home.parent / "audio"]
 
@@ -34,7 +37,8 @@ class DataPath:
 
     def _relative(self, paths: list[str]) -> list[str]:
         prefix = len(str(self.folder / "x")) - 1
-        return sorted(path[prefix:].replace(os.sep, "/") for path in paths)
+        names = sorted(path[prefix:].replace(os.sep, "/") for path in paths)
+        return [name for name in names if not name.startswith(self.without)]
 
     def locate(self, listed: str) -> str:
         """The path of a file that a list names; where it should be, if it is nowhere."""

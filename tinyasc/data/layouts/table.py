@@ -12,6 +12,7 @@ from tinyasc.data.layouts import annotations, published
 from tinyasc.data.layouts.class_folders import read_class_folders
 from tinyasc.data.layouts.data_path import LIST_FOLDER, DataPath
 from tinyasc.data.layouts.manifest_file import has_columns, read_manifest_file
+from tinyasc.data.layouts.reviews import find_reviews, with_reviews
 from tinyasc.data.manifest import Manifest, split_name, tidy_text
 from tinyasc.errors import InputError
 
@@ -61,7 +62,14 @@ def _read_named(name: str) -> Manifest:
 def _read_path(path: Path) -> Manifest:
     if (path / UNFINISHED).exists():
         raise InputError(f"{path}: the download is unfinished; run `tinyasc data download` again")
-    data = DataPath(path)
+    if not (found := find_reviews(path)):
+        return _read_layout(DataPath(path))
+    rest = DataPath(path, tuple(f"{each.relative_to(path).as_posix()}/" for each in found))
+    has_more = found != [path] and bool(rest.recordings or _tables(path))
+    return with_reviews(_read_layout(rest) if has_more else None, found, path)
+
+
+def _read_layout(data: DataPath) -> Manifest:
     return next(manifest for read in LAYOUTS if (manifest := read(data)) is not None)
 
 
