@@ -6,10 +6,10 @@ from .data.downloads import download as download
 from .errors import CheckFailed as CheckFailed
 from .errors import InputError as InputError
 from .errors import TinyascError as TinyascError
+from .evaluation.data_check import check_data as check_data
 from .evaluation.scores import evaluate as evaluate
 from .evaluation.submission import submit as submit
 from .evaluation.suspects import scan as scan
-from .feature_cache.data_check import check_data as check_data
 from .feature_cache.extraction import features as features
 from .firmware.library import compile as compile
 from .inference.classifier import Classifier as Classifier

@@ -6,7 +6,7 @@ import pytest
 from tests.layouts import write_lines, write_sound
 from tinyasc.data.layouts.table import load_manifest
 from tinyasc.errors import InputError
-from tinyasc.feature_cache.data_check import check_data
+from tinyasc.evaluation.data_check import check_data
 
 EVENTS = [("a.wav", "owl", 1, 2), ("a.wav", "frog", 3.5, 4.5)]
 GAPS = [("a.wav", 0, 1), ("a.wav", 2, 3.5), ("a.wav", 4.5, 6), ("b c.wav", 0, 6)]

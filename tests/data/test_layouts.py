@@ -9,7 +9,7 @@ from tests import layouts
 from tinyasc.data.layouts.table import load_manifest
 from tinyasc.data.splits import split_clips
 from tinyasc.errors import InputError
-from tinyasc.feature_cache.data_check import check_data
+from tinyasc.evaluation.data_check import check_data
 
 
 @pytest.mark.parametrize(

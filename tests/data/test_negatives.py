@@ -6,7 +6,8 @@ from tinyasc.data.layouts.table import load_manifest
 from tinyasc.data.negatives import load_negatives
 from tinyasc.data.splits import SIDES, split_clips
 from tinyasc.errors import InputError
-from tinyasc.feature_cache.data_check import check_data, require_trainable
+from tinyasc.evaluation.data_check import check_data
+from tinyasc.feature_cache.data_check import require_trainable
 from tinyasc.feature_cache.extraction import extract
 from tinyasc.settings.features import FeatureSettings
 

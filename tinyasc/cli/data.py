@@ -55,16 +55,22 @@ def check(
     ] = None,
     fold: options.FoldOption = None,
     seed: Annotated[int, typer.Option(min=0, help="As train's --split-seed.")] = 0,
+    mislabelled: Annotated[
+        bool,
+        typer.Option("--mislabelled", help="Also list clips that do not sound like their label."),
+    ] = False,
     sample_rate: options.SampleRate = None,
     bands: options.Bands = None,
     fmax: options.Fmax = None,
     as_json: JsonOption = False,
 ) -> None:
     """Count a data set and find its problem files. Exits with 1 if it cannot be trained on."""
-    from tinyasc.feature_cache.data_check import check_data
+    from tinyasc.evaluation.data_check import check_data
 
     settings = options.given(sample_rate=sample_rate, bands=bands, fmax=fmax)
-    result = check_data(data, model=model, fold=fold, seed=seed, **settings)
+    result = check_data(
+        data, model=model, fold=fold, seed=seed, mislabelled=mislabelled, **settings
+    )
     (print_json if as_json else _print_check)(result)
     if not result["trainable"]:
         raise typer.Exit(1)
@@ -91,7 +97,7 @@ def _print_check(result: DataCheck) -> None:
             f"\n{'stops training' if problem['stops_training'] else 'note'}: {problem['message']}"
         )
         items = problem["items"]
-        shown = items if problem["kind"] == "unreadable" else items[:_MOST_SHOWN]
+        shown = items if problem["kind"] in ("unreadable", "mislabelled") else items[:_MOST_SHOWN]
         for item in shown:
             print(f"  {printable(item)}")
         if len(shown) < len(items):

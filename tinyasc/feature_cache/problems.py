@@ -51,8 +51,8 @@ def clip_findings(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Findi
         if kind != "above_range" and (settings.source == "audio" or kind == "cut_short"):
             flaws[kind] = (flaw.test(facts) & ~feature_set.silent, flaw.wording)
     for kind, (flawed, description) in flaws.items():
-        if names := _names(manifest, np.flatnonzero(flawed)):
-            yield Finding(kind, f"{_clips_are(len(names))} {description}", names)
+        if names := clip_names(manifest, np.flatnonzero(flawed)):
+            yield Finding(kind, f"{clips_are(len(names))} {description}", names)
     if settings.source == "audio":
         yield from _narrow_clips(manifest, feature_set)
 
@@ -64,8 +64,8 @@ def _narrow_clips(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Findi
     limited = rates / 2 < settings.fmax
     measured = facts["top_band"].between(0, settings.bands - 2) & ~feature_set.silent
     narrow = limited | (measured & (highest_sound < _NARROW_SHARE * settings.fmax))
-    if names := _names(manifest, np.flatnonzero(narrow)):
-        message = f"{_clips_are(len(names))} narrower than the mel range of {settings.fmax:g} Hz"
+    if names := clip_names(manifest, np.flatnonzero(narrow)):
+        message = f"{clips_are(len(names))} narrower than the mel range of {settings.fmax:g} Hz"
         if limited.any():
             message += f" (--sample-rate {rates.min()} fits all)"
         yield Finding("narrow", message, names)
@@ -98,11 +98,11 @@ def split_findings(
 def range_findings(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Finding]:
     """Sound above the mel range stops training if it is ultrasound, or half of some class."""
     above = FLAWS["above_range"].test(feature_set.facts).to_numpy()
-    if names := _names(manifest, np.flatnonzero(above)):
+    if names := clip_names(manifest, np.flatnonzero(above)):
         top, targets = feature_set.facts["top_hz"][above].max(), manifest.targets
         stops = top > _ULTRASOUND or (2 * targets[above].sum(0) >= targets.sum(0).clip(1)).any()
         message = (
-            f"{_clips_are(len(names))} out of hearing, with sound up to {top:.0f} Hz and a mel "
+            f"{clips_are(len(names))} out of hearing, with sound up to {top:.0f} Hz and a mel "
             f"range that ends at {feature_set.settings.fmax:g} Hz; "
             f"--sample-rate {fitting_rate(top)} fits"
         )
@@ -150,9 +150,11 @@ def _leaks(manifest: Manifest, split: Split, copies: np.ndarray) -> Iterator[Fin
             ("audio_leak", unseen[same_audio], "audio that is"),
         ):
             if len(leaked):
-                message = f"{_clips_are(len(leaked), later)} {what} also in the {earlier} set"
+                message = f"{clips_are(len(leaked), later)} {what} also in the {earlier} set"
                 slight = manifest.official and len(leaked) <= _PUBLISHED_LEAK_SHARE * len(unseen)
-                yield Finding(kind, message, _names(manifest, leaked), stops_training=not slight)
+                yield Finding(
+                    kind, message, clip_names(manifest, leaked), stops_training=not slight
+                )
 
 
 def _overlapping(manifest: Manifest, these: np.ndarray, those: np.ndarray) -> np.ndarray:
@@ -174,15 +176,16 @@ def fold_findings(manifest: Manifest) -> Iterator[Finding]:
     """Groups that would leak with some test fold."""
     folded = manifest.clips[manifest.clips["fold"] != ""]
     spanning = folded.index[folded.groupby("group")["fold"].transform("nunique") > 1]
-    if names := _names(manifest, spanning.to_numpy()):
-        yield Finding("spans_folds", f"{_clips_are(len(names))} in a group of several folds", names)
+    if names := clip_names(manifest, spanning.to_numpy()):
+        yield Finding("spans_folds", f"{clips_are(len(names))} in a group of several folds", names)
 
 
 def _label_keys(manifest: Manifest) -> list[bytes]:
     return [row.tobytes() for row in np.packbits(manifest.targets, axis=1)]
 
 
-def _names(manifest: Manifest, indices: np.ndarray) -> tuple[str, ...]:
+def clip_names(manifest: Manifest, indices: np.ndarray) -> tuple[str, ...]:
+    """Such as "night.wav from 12 s"."""
     rows = manifest.clips.iloc[indices]
     return tuple(
         f"{filename} from {start:g} s" if start else filename
@@ -190,5 +193,6 @@ def _names(manifest: Manifest, indices: np.ndarray) -> tuple[str, ...]:
     )
 
 
-def _clips_are(count: int, side: str = "") -> str:
+def clips_are(count: int, side: str = "") -> str:
+    """Such as "3 test clips are"."""
     return f"{count:,} {side}".strip() + (" clip is" if count == 1 else " clips are")
