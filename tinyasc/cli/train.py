@@ -29,6 +29,13 @@ def train(
     out: Annotated[Path | None, option("The run folder. [default: a new one in runs/]")] = None,
     json: JsonOption = False,
     data: shared.DataOption = None,
+    task: Annotated[str | None, option("detect or classify. [default: by the data]")] = None,
+    negatives: Annotated[
+        list[Path] | None, option("Audio that must not fire, or none; may be repeated.")
+    ] = None,
+    false_alarms: Annotated[
+        float | None, option("An hour, that a detector's thresholds are set for. [default: 1]")
+    ] = None,
     model: Annotated[
         str | None, option(f"{_MODELS}; or package.module:function. [default: by the data]")
     ] = None,

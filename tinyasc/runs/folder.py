@@ -15,6 +15,7 @@ from tinyasc.evaluation.held_out import SPLIT, ClipKey, read_split
 from tinyasc.results.runs import TrainResult
 from tinyasc.runs.storage import read_arrays, read_json, reading
 from tinyasc.settings.base import Settings, require_format
+from tinyasc.settings.decision import OperatingPoint
 from tinyasc.settings.metadata import Metadata
 from tinyasc.settings.recipes import Recipe
 from tinyasc.settings.training import TrainSettings
@@ -22,6 +23,7 @@ from tinyasc.settings.training import TrainSettings
 RUN_VERSION = 2
 RECORD, RESULT, HISTORY = "run.json", "result.json", "history.csv"
 WEIGHTS, CALIBRATION, LEARNT = "weights.npz", "calibration.npz", "training-audio.npz"
+OPERATING_POINT, NEGATIVES, SUSPECTS = "operating-point.json", "negatives.csv", "suspects.csv"
 TEST_AUDIO = "the test clips"
 CLIP_SCORES = "{}-scores.csv"
 HISTORY_COLUMNS = (
@@ -41,6 +43,10 @@ class RunRecord(Settings):
     metadata: Metadata
     frames_fingerprint: str
     sources: dict[str, str] = Field(default_factory=dict)
+
+    def at(self, point: OperatingPoint) -> RunRecord:
+        """With the operating point that a detector's training ends in."""
+        return self.model_copy(update={"metadata": self.metadata.at(point)})
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,10 @@ def read_run(folder: Path) -> Run:
     result = read_json(folder / RESULT)
     if not all(isinstance(result.get(side), dict) for side in ("validation", "test")):
         raise InputError(f"{folder / RESULT}: damaged: it has no scores")
+    if record.metadata.is_detector:
+        path = folder / OPERATING_POINT
+        with reading(path):
+            record = record.at(OperatingPoint.model_validate_json(path.read_bytes()))
     return Run(folder, record, result | {"run": str(folder)})
 
 

@@ -46,6 +46,7 @@ class Provenance(Settings):
     data_fingerprint: str = ""
     training_audio: str = ""  # fingerprints, for the guards of `evaluate`
     test_audio: str = ""
+    negative_audio: str = Field(default="", exclude_if=not_)  # a sample
     synthetic: bool = False
     test_fold: str | None = None
     model: str = ""
@@ -87,6 +88,10 @@ class Metadata(Settings):
         if self.decision.events is None:
             raise InputError("the model is a classifier; for events, train with --task detect")
         return self.decision.events
+
+    def at(self, point: OperatingPoint) -> Self:
+        """The same detector at another operating point."""
+        return self.changed(decision=self.decision.changed(events=point))
 
     @property
     def ends_in_sigmoid(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from tinyasc.settings.features import FeatureOptions
 from tinyasc.settings.recipes import RecipeName
+from tinyasc.settings.training import Task
 
 
 class RecipeOptions(TypedDict, total=False):
@@ -21,6 +22,7 @@ class RecipeOptions(TypedDict, total=False):
     validation_share: float
     random_windows: bool
     surroundings_share: float
+    negative_ratio: float
     time_stretch: float
     band_shift: float
     gain_db: float
@@ -46,6 +48,9 @@ class TrainOptions(FeatureOptions, RecipeOptions, total=False):
     peaks: bool | None
     relative_level: bool | None
     fold: int | str | None
+    task: Task | None
+    negatives: str | Path | Sequence[str | Path] | None
+    false_alarms: float | None
     recipe: RecipeName
     seed: int
     split_seed: int

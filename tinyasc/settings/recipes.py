@@ -23,6 +23,7 @@ class Recipe(Settings):
 
     random_windows: bool = False
     surroundings_share: float = Field(default=0.0, ge=0, le=1)
+    negative_ratio: float = Field(default=1.0, gt=0, le=16)
     time_stretch: float = Field(default=0.0, ge=0, le=1)
     band_shift: float = Field(default=0.0, ge=0, le=0.5)
     gain_db: float = Field(default=0.0, ge=0, le=60)
@@ -73,3 +74,5 @@ FINE_TUNING = {
     "microphone_share": 0.4,
 }
 SURROUNDINGS_SHARE = 0.3
+# And for a detector, whose logits are set against `unknown` and whose thresholds are measured.
+DETECTING = {"surroundings_share": 0.8, "calibrate": False, "quiet_share": 0.15}

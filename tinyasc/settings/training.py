@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator
 
@@ -17,16 +17,23 @@ _GROUPS = {
     "features": FeatureSettings.model_fields.keys() - {"source", *CONVENTIONS},
     "recipe_changes": Recipe.model_fields.keys(),
 }
-_PATHS = ("data", "microphones", "teacher", "start_from", "rooms", "noise")
+_PATHS = ("data", "microphones", "teacher", "start_from", "rooms", "noise", "negatives")
 NO_START = "none"
-_NAMES = (("data", "demo"), ("start_from", NO_START))
+_NAMES = (("data", "demo"), ("start_from", NO_START), ("negatives", "none"))
+Task = Literal["classify", "detect"]
 
 
 class TrainSettings(ModelSettings):
-    """`features` and `recipe_changes` hold only what the user set."""
+    """`features` and `recipe_changes` hold only what the user set.
+
+    Without `negatives` a detector takes the standard ones, if they have been downloaded.
+    """
 
     data: str = "demo"
     fold: str | None = None
+    task: Task | None = None
+    negatives: tuple[str, ...] | None = None
+    false_alarms: float | None = Field(default=None, gt=0, le=3600)
     recipe: RecipeName = "default"
     seed: int = Field(default=0, ge=0, lt=2**31)
     split_seed: int = Field(default=0, ge=0, lt=2**31)
@@ -50,10 +57,20 @@ class TrainSettings(ModelSettings):
         is_number = isinstance(value, Integral) and not isinstance(value, bool)
         return str(value) if is_number or isinstance(value, Path) else value
 
-    @field_validator("teacher", mode="before")
+    @field_validator("teacher", "negatives", mode="before")
     @classmethod
-    def _one_or_several(cls, runs: Any) -> Any:
-        return tuple(map(str, runs if isinstance(runs, list | tuple) else [runs]))
+    def _one_or_several(cls, paths: Any) -> Any:
+        if paths is None:
+            return None
+        return tuple(map(str, paths if isinstance(paths, list | tuple) else [paths]))
+
+    @property
+    def asks_to_detect(self) -> bool:
+        """Whether the user has said so, by `task` or by an option that only a detector has."""
+        implied = bool(self.false_alarms or set(self.negatives or ()) - {"none"})
+        if implied and self.task == "classify":
+            raise InputError("--negatives and --false-alarms are for --task detect")
+        return implied or self.task == "detect"
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:

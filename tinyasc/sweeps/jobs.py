@@ -147,7 +147,7 @@ class Trial:
         answer = {"epochs_trained": result["epochs"], "clips": {}} | _counts(result, features)
         _add_scores(answer, "validation", result["validation"], run.clip_scores("validation"))
         _add_scores(answer, "float", result["test"], run.clip_scores("test"))
-        counted = budget_counts(result, features)
+        counted = budget_counts(result, features, detector=run.record.metadata.is_detector)
         if counted["parameters"] > self.budget.parameters or counted["macs"] > self.budget.macs:
             return answer
         self.network.activate()

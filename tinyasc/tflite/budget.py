@@ -43,14 +43,17 @@ class Budget(Settings):
         return cls.parse(limits, origin="--budget")
 
 
-def budget_counts(counts: Counts, features: FeatureSettings | None) -> BudgetCounts:
+def budget_counts(
+    counts: Counts, features: FeatureSettings | None, *, detector: bool = False
+) -> BudgetCounts:
     """The larger of each exact count and NeSsi's, with MACs for a second of audio.
 
     The network runs once for each stride. Audio that a stride skips is not heard, so a stride
     longer than the window earns nothing. Without `features`, it runs once a second.
+    A `detector`'s stride is how often it looks, and its windows count as if side by side.
     """
-    seconds = 1.0
-    if features:
+    seconds = features.window_seconds if features else 1.0
+    if features and not detector:
         seconds = min(features.stride * features.hop_seconds, features.window_seconds)
     return {
         "parameters": max(counts["parameters"], counts["nessi_parameters"]),

@@ -42,7 +42,7 @@ def check_graph(graph: Graph, budget: Budget | None = None) -> CheckResult:
         nessi_parameters=sum(row["nessi_parameters"] for row in operators),
         nessi_macs=sum(row["nessi_macs"] for row in operators),
     )
-    counted = budget_counts(totals, features)
+    counted = budget_counts(totals, features, detector=bool(metadata and metadata.is_detector))
     inner = graph
     with suppress(Unsupported):
         inner = int8_edges(graph)

@@ -3,7 +3,8 @@
 All three are one step each on a stretch's spectrum, so an example costs one FFT each way.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -13,16 +14,35 @@ from tinyasc.settings.features import FeatureSettings
 from tinyasc.training.sounds import Sounds
 
 Random = np.random.Generator
-ROOM_SHARE, NOISE_SHARE = 0.5, 0.6
-NOISE_BELOW_DB = (5.0, 40.0)
-_ECHO_SECONDS = 0.5
 _GENERATED = 128
+
+
+class Conditions(NamedTuple):
+    """How many windows get a room and noise, and how far below the sound that noise lies.
+
+    A generated room's echo lies `echo_db` over its direct sound, dies in `decay_seconds`, is
+    coloured by `colour_db`, and is followed for `echo_seconds`.
+    """
+
+    room_share: float
+    noise_share: float
+    noise_below_db: tuple[float, float]
+    echo_db: tuple[float, float]
+    decay_seconds: tuple[float, float]
+    colour_db: float
+    echo_seconds: float
+
+
+MILD = Conditions(0.5, 0.6, (5, 40), (-15, 5), (0.15, 1.2), 0, 0.5)
+# A detector hears its sounds from across a room.
+HARSH = Conditions(0.75, 0.9, (0, 25), (-6, 20), (0.2, 2), 4, 0.75)
 
 
 class Acoustics:
     """Makes windows of `frames` frames. Without `rooms` or `noise` it generates its own.
 
     A stretch has `size` samples: the window, and before it the time in which echoes build up.
+    Half of the noise is cut from the sounds that `backgrounds` returns.
     """
 
     def __init__(
@@ -32,15 +52,20 @@ class Acoustics:
         *,
         rooms: Sequence[np.ndarray] = (),
         noise: Sounds | None = None,
+        conditions: Conditions = MILD,
+        backgrounds: Callable[[], Sounds] | None = None,
     ) -> None:
+        self._conditions, self._backgrounds = conditions, backgrounds
         self._features, self._frames, self._noise = features, frames, noise
         rate, random = features.sample_rate, np.random.default_rng(0)
         # Frames at the two ends would reach into zeros, and are dropped.
         self._margin = -(-features.window_length // (2 * features.hop_length))
         self.heard = (frames - 1 + 2 * self._margin) * features.hop_length
-        echo = round(_ECHO_SECONDS * rate)
+        echo = round(conditions.echo_seconds * rate)
         self.size = scipy.fft.next_fast_len(self.heard + echo, real=True)
-        rooms = rooms or [_generated_room(echo, rate, random) for _ in range(_GENERATED)]
+        rooms = rooms or [
+            _generated_room(echo, rate, conditions, random) for _ in range(_GENERATED)
+        ]
         self._rooms = [scipy.fft.rfft(_from_onset(room, echo), self.size) for room in rooms]
         count = 0 if noise else _GENERATED
         self._hums = [_generated_noise(2 * self.size, rate, random) for _ in range(count)]
@@ -60,15 +85,19 @@ class Acoustics:
 
     def window(self, spectrum: np.ndarray, random: Random) -> np.ndarray:
         """Log-mel (frames, bands) of a stretch, at its level, perhaps in a room and in noise."""
-        if random.random() < ROOM_SHARE:
+        if random.random() < self._conditions.room_share:
             spectrum = spectrum * self._rooms[random.integers(len(self._rooms))]
         samples = self.dry(spectrum)
-        if random.random() < NOISE_SHARE:
-            noise = self._some_noise(random)
-            samples += noise * gain_below(samples, noise, random.uniform(*NOISE_BELOW_DB))
+        if random.random() < self._conditions.noise_share:
+            noise, below = self._some_noise(random), self._conditions.noise_below_db
+            samples += noise * gain_below(samples, noise, random.uniform(*below))
         return log_mel(samples, self._features)[self._margin :][: self._frames]
 
     def _some_noise(self, random: Random) -> np.ndarray:
+        if self._backgrounds and random.random() < 0.5:
+            sounds = self._backgrounds()
+            sound = random.choice(len(sounds), p=sounds.lengths / sounds.lengths.sum())
+            return sounds.loop(sound, self.heard, random)
         if self._noise:
             return self._noise.loop(int(random.integers(len(self._noise))), self.heard, random)
         return self._hums[random.integers(_GENERATED)][random.integers(self.size) :][: self.heard]
@@ -88,26 +117,36 @@ def _from_onset(response: np.ndarray, length: int) -> np.ndarray:
     return (kept / np.linalg.norm(kept)).astype(np.float32)
 
 
-def _generated_room(length: int, rate: int, random: Random) -> np.ndarray:
+def _generated_room(length: int, rate: int, conditions: Conditions, random: Random) -> np.ndarray:
     """The direct sound, a few reflections, and noise that decays faster the higher it lies."""
-    seconds, decay = np.arange(length) / rate, np.exp(random.uniform(*np.log([0.15, 1.2])))
+    seconds, decay = (
+        np.arange(length) / rate,
+        np.exp(random.uniform(*np.log(conditions.decay_seconds))),
+    )
     spectrum = scipy.fft.rfft(random.standard_normal(length))
+    spectrum *= 10 ** (_bumps(length, rate, conditions.colour_db, random) / 20)
     treble = 1 / (1 + (random.uniform(800, 4000) / (1 + np.fft.rfftfreq(length, 1 / rate))) ** 2)
     low, high = (scipy.fft.irfft(spectrum * part, length) for part in (1 - treble, treble))
     fall = -np.log(1000) * seconds / decay
     response = low * np.exp(fall) + high * np.exp(fall * random.uniform(1, 2.5))
     response[: round(rate * random.uniform(0.002, 0.015))] = 0
-    response *= 10 ** (random.uniform(-15, 5) / 20) / np.linalg.norm(response)
+    response *= 10 ** (random.uniform(*conditions.echo_db) / 20) / np.linalg.norm(response)
     response[random.integers(rate // 1000, rate // 30, 6)] += random.uniform(-0.3, 0.3, 6)
     response[0] = 1
     return response
+
+
+def _bumps(length: int, rate: int, spread: float, random: Random) -> np.ndarray:
+    """Decibels for each bin of a spectrum, through twelve random points."""
+    octaves = np.log2(np.fft.rfftfreq(length, 1 / rate).clip(80))
+    return np.interp(octaves, np.linspace(*octaves[[0, -1]], 12), random.normal(0, spread, 12))
 
 
 def _generated_noise(length: int, rate: int, random: Random) -> np.ndarray:
     """Hiss, rumble or anything between, with a few resonances and sometimes a machine's hum."""
     hertz = np.fft.rfftfreq(length, 1 / rate)
     octaves = np.log2(hertz.clip(80) / 80)
-    bumps = np.interp(octaves, np.linspace(0, octaves[-1], 12), random.normal(0, 4, 12))
+    bumps = _bumps(length, rate, 4, random)
     spectrum = scipy.fft.rfft(random.standard_normal(length))
     spectrum *= 10 ** ((bumps - random.uniform(0, 7) * octaves) / 20)
     if random.random() < 0.3:

@@ -5,11 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from tinyasc.settings.metadata import Normalisation
 from tinyasc.training.augmentation import Augmentation
 from tinyasc.training.examples import sampler
-from tinyasc.training.statistics import Clips
-from tinyasc.training.surroundings import Surroundings
+from tinyasc.training.preparation import Prepared
 from tinyasc.training.teachers import SoftTargets
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -17,30 +15,32 @@ Batches = Callable[[np.random.Generator], Iterator[Batch]]
 
 
 def batches_of(
-    clips: Clips,
-    augmentation: Augmentation,
-    normalisation: Normalisation,
-    soft_targets: SoftTargets | None,
-    surroundings: Surroundings | None,
+    prepared: Prepared,
     indices: np.ndarray,
+    augmentation: Augmentation,
+    soft_targets: SoftTargets | None,
+    negatives: Callable[[np.random.Generator], np.ndarray] | None,
 ) -> Batches:
     """A function that gives one epoch of inputs (n, bands, frames, 1) and targets.
 
     Targets are (n, classes), with the teachers' probabilities as further columns if there are any.
-    `indices` says where in the data set each of `clips` is.
+    The examples are of the clips at `indices`, and then the windows of `negatives`, with zeros.
     """
-    draws = sampler(clips, augmentation.recipe)
-    frames = np.asarray(clips.features.frames)
+    clips, recipe = prepared.clips(indices), augmentation.recipe
+    draws, normalisation = sampler(clips, recipe), prepared.record.metadata.normalisation
 
     def epoch(random: np.random.Generator) -> Iterator[Batch]:
         for draw in draws(random):
-            windows = frames.take(clips.features.starts[draw.clips, None] + draw.frames, axis=0)
-            if surroundings:
-                share = augmentation.recipe.surroundings_share
-                surroundings.remake(windows, indices[draw.clips], draw, share, random)
+            windows, share = draw.windows(clips.features), recipe.surroundings_share
+            if surroundings := prepared.surroundings:
+                owners = indices[draw.clips]
+                surroundings.remake(windows, owners, draw, share, random, prepared.sounds)
             targets = clips.targets[draw.clips].astype(np.float32)
             if soft_targets:
                 targets = np.hstack([targets, soft_targets.at(draw)])
+            if negatives:
+                windows = np.concatenate([windows, negatives(random)])
+                targets = np.pad(targets, ((0, len(windows) - len(targets)), (0, 0)))
             windows, targets = augmentation.apply(windows, targets, random)
             yield np.ascontiguousarray(normalisation.apply(windows)), targets
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyasc.audio.windows import frame_powers, window_powers
+from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.settings.recipes import Recipe
 from tinyasc.training.statistics import Clips
 
@@ -17,10 +18,17 @@ _ONLY_START = np.zeros(1, int)
 
 @dataclass(frozen=True, eq=False)
 class Draw:
-    """A batch's clips (n,), and the frames of those clips (n, frames) that form its windows."""
+    """A batch's clips (n,), the frames of those clips (n, frames) that form its windows, and
+    the frames (n,) that the windows are centred on.
+    """
 
     clips: np.ndarray
     frames: np.ndarray
+    middles: np.ndarray
+
+    def windows(self, features: FeatureSet) -> np.ndarray:
+        rows = features.starts[self.clips, None] + self.frames
+        return np.asarray(features.frames).take(rows, axis=0)
 
 
 Sampler = Callable[[np.random.Generator], Iterator[Draw]]
@@ -33,7 +41,8 @@ def steps_per_epoch(clips: Clips, recipe: Recipe) -> int:
 
 def sampler(clips: Clips, recipe: Recipe) -> Sampler:
     """A function that gives one epoch's batches."""
-    return (_random_windows if recipe.random_windows else _regular_windows)(clips, recipe)
+    is_random = recipe.random_windows or clips.activities
+    return (_random_windows if is_random else _regular_windows)(clips, recipe)
 
 
 def _regular_windows(clips: Clips, recipe: Recipe) -> Sampler:
@@ -42,14 +51,15 @@ def _regular_windows(clips: Clips, recipe: Recipe) -> Sampler:
 
     def epoch(random: np.random.Generator) -> Iterator[Draw]:
         for batch in np.array_split(random.permutation(len(rows)), steps_per_epoch(clips, recipe)):
-            yield _draw(clips, owners[batch], starts[batch], recipe, random)
+            yield _draw(clips.features, owners[batch], starts[batch], recipe, random)
 
     return epoch
 
 
 def _random_windows(clips: Clips, recipe: Recipe) -> Sampler:
     spans = zip(clips.features.starts.tolist(), clips.features.lengths.tolist(), strict=True)
-    active = [_active_starts(clips, *span) for span in spans]
+    active = [each.active - clips.features.settings.frames // 2 for each in clips.activities]
+    active = active or [_active_starts(clips, *span) for span in spans]
     bounds = np.cumsum([0, *map(len, active)])
     all_starts = np.concatenate(active)
     chances, steps = _balanced_chances(clips), steps_per_epoch(clips, recipe)
@@ -60,7 +70,7 @@ def _random_windows(clips: Clips, recipe: Recipe) -> Sampler:
             starts = all_starts[random.integers(bounds[chosen], bounds[chosen + 1])]
             # A clip of one window has one start, and would otherwise always look the same.
             starts += random.integers(-jitter, jitter + 1, len(starts))
-            yield _draw(clips, chosen, starts, recipe, random)
+            yield _draw(clips.features, chosen, starts, recipe, random)
 
     return epoch
 
@@ -86,17 +96,30 @@ def _balanced_chances(clips: Clips) -> np.ndarray:
     return chances / chances.sum()
 
 
+def draw_around(
+    features: FeatureSet,
+    chosen: np.ndarray,
+    middles: np.ndarray,
+    recipe: Recipe,
+    random: np.random.Generator,
+) -> Draw:
+    """Windows of the `chosen` clips, each with its middle near a frame of `middles`."""
+    count = features.settings.frames
+    starts = middles - count // 2 + random.integers(-(count // 6), count // 6 + 1, len(chosen))
+    return _draw(features, chosen, starts, recipe, random)
+
+
 def _draw(
-    clips: Clips,
+    features: FeatureSet,
     chosen: np.ndarray,
     starts: np.ndarray,
     recipe: Recipe,
     random: np.random.Generator,
 ) -> Draw:
-    count = clips.features.settings.frames
+    count = features.settings.frames
     middle = (count - 1) / 2
     speeds = np.exp(random.uniform(-1, 1, (len(chosen), 1)) * recipe.time_stretch)
     frames = np.rint(starts[:, None] + middle + (np.arange(count) - middle) * speeds).astype(int)
-    last = clips.features.lengths[chosen, None] - 1
+    last = features.lengths[chosen, None] - 1
     mirrored = last - np.abs(last - np.abs(frames))
-    return Draw(chosen, mirrored.clip(0, last))
+    return Draw(chosen, mirrored.clip(0, last), starts + middle)

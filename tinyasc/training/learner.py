@@ -71,9 +71,17 @@ class Classification:
         return len(self.record.metadata.labels) * (2 if self.record.settings.teacher else 1)
 
     def __call__(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        tops = tf.argmax(tf.reduce_mean(logits, axis=0), axis=1)
-        credit = tf.gather(targets, tops, batch_dims=1) >= 0.5
+        wanted, answers = self._with_unknown(targets[:, : logits.shape[-1]], logits)
+        tops = tf.argmax(tf.reduce_mean(answers, axis=0), axis=1)
+        credit = tf.gather(wanted, tops, batch_dims=1) >= 0.5
         return self._loss(logits, targets), tf.reduce_mean(tf.cast(credit, tf.float32))
+
+    def _with_unknown(self, wanted: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """A detector has one more class, with the logit 0 and all that `wanted` leaves."""
+        if not self.record.metadata.is_detector:
+            return wanted, logits
+        rest = 1 - tf.reduce_sum(wanted, axis=1, keepdims=True)
+        return tf.concat([wanted, rest], 1), tf.pad(logits, [[0, 0], [0, 0], [0, 1]])
 
     def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         classes = len(self.record.metadata.labels)
@@ -88,6 +96,8 @@ class Classification:
 
     def _cross_entropy(self, wanted: Tensor, logits: Tensor) -> Tensor:
         """The mean over `logits` (views, batch, classes)."""
+        if not self.record.metadata.multi_label:
+            wanted, logits = self._with_unknown(wanted, logits)
         wanted = tf.broadcast_to(wanted, tf.shape(logits))
         if self.record.metadata.multi_label:
             each = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,10 @@ _STEPS_WORTH_A_BAR = 300
 
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """One schedule over one set of clips. `validate` gives a loss and an accuracy."""
+    """One schedule over one set of clips. `validate` gives a loss and an accuracy.
+
+    `prepare` is called before each epoch, and may change the variables in `state`.
+    """
 
     name: str
     schedule: Schedule
@@ -31,6 +34,8 @@ class Phase:
     steps: int
     seed: int
     validate: Callable[[], tuple[float, float]] | None = None
+    prepare: Callable[[np.random.Generator], None] | None = None
+    state: Sequence[tf.Variable] = ()
 
 
 def fit(
@@ -41,7 +46,7 @@ def fit(
     on_epoch: Callable[[list[Epoch]], None],
 ) -> list[Epoch]:
     """Train, leave the epoch to keep in the learner's weights, and return the history."""
-    weights, state = learner.weights, learner.state
+    weights, state = learner.weights, [*learner.state, *phase.state]
     learner.optimiser.reset()
     history, kept = _restore(checkpoint, state) if checkpoint.exists() else ([], [])
     while not phase.schedule.finished(_accuracies(history)):
@@ -76,6 +81,8 @@ def _epoch(step: Callable[..., Tensor], phase: Phase, accuracies: list[float]) -
     number = len(accuracies) + 1
     random = np.random.default_rng([phase.seed, number, *phase.name.encode()])
     totals = np.zeros(2)
+    if phase.prepare:
+        phase.prepare(random)
     with progress_bar(
         f"Epoch {number}", phase.steps, shown=phase.steps > _STEPS_WORTH_A_BAR
     ) as advance:

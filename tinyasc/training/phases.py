@@ -1,9 +1,10 @@
 """The order of training: the recipe, pruning, calibration, the refit, then rounding."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from tinyasc.training.examples import steps_per_epoch
 from tinyasc.training.head import fix_statistics, take_start
 from tinyasc.training.learner import Classification, Learner
 from tinyasc.training.loop import Epoch, Phase, fit
+from tinyasc.training.mining import Mining
 from tinyasc.training.preparation import Prepared
 from tinyasc.training.schedules import Schedule
 from tinyasc.training.statistics import calibration_windows
@@ -36,7 +38,10 @@ ROUNDING = (0.2, 0.05)
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """`validation` was scored before any weight had learnt from the validation clips."""
+    """`validation` was scored before any weight had learnt from the validation clips.
+
+    `set_aside` has the moments of a detector's negatives that were too like its classes to learn.
+    """
 
     weights: list[np.ndarray]
     logits_of: LogitsOf
@@ -44,6 +49,7 @@ class Trained:
     temperature: float
     validation: Scores
     validation_clips: pd.DataFrame
+    set_aside: pd.DataFrame | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +82,9 @@ class Training:
             take_start(model, start, record.metadata.labels, epochs_of_it)
             if record.recipe.fine_tuning:
                 fix_statistics(model)
+        set_aside = None
+        if self._mining:
+            set_aside = self._mining.begin(self._typical_logits() if start else None)
         learner = self._learner(model, model.weights)
         self._fit("train", learner, first, split.train)
         epochs = len(self.history)
@@ -98,7 +107,36 @@ class Training:
         # The last two weights are the kernel and the bias of the logits.
         weights[-2:] = [weight / np.float32(temperature) for weight in weights[-2:]]
         model.set_weights(weights)
-        return Trained(weights, self._logits_of, self.history, temperature, *validation)
+        return Trained(weights, self._logits_of, self.history, temperature, *validation, set_aside)
+
+    def calibration(self) -> np.ndarray:
+        """Log-mel windows from which export takes its ranges, with a detector's negatives."""
+        windows = calibration_windows(self.prepared.training)
+        if not self._mining:
+            return windows
+        others = self._mining.windows(len(windows) // 3 + 1, np.random.default_rng(0))
+        return np.concatenate([windows, others])
+
+    @cached_property
+    def _negatives_a_batch(self) -> int:
+        recipe = self.prepared.record.recipe
+        return math.ceil(recipe.batch_size * recipe.negative_ratio)
+
+    @cached_property
+    def _mining(self) -> Mining | None:
+        prepared, recipe = self.prepared, self.prepared.record.recipe
+        if not prepared.record.metadata.is_detector:
+            return None
+        steps = (recipe.epochs or 1) * steps_per_epoch(prepared.training, recipe)
+        return Mining(prepared, self._logits_of, steps * self._negatives_a_batch)
+
+    def _typical_logits(self) -> np.ndarray:
+        """Each class's median logit on its own examples."""
+        batches = islice(self._batches(self.prepared.split.train)(np.random.default_rng(0)), 16)
+        heard = [(self._logits_of(inputs), targets) for inputs, targets in batches]
+        logits, targets = map(np.concatenate, zip(*heard, strict=True))
+        own = np.ma.masked_array(logits, targets[:, : logits.shape[1]] < 0.5)
+        return np.ma.median(own, axis=0).filled(np.inf)
 
     @cached_property
     def _logits_of(self) -> LogitsOf:
@@ -146,8 +184,7 @@ class Training:
         prepared = self.prepared
         model = new_model(prepared.record, start)
         weights = list(model.weights)
-        windows = calibration_windows(prepared.training)
-        inputs = prepared.record.metadata.normalisation.apply(windows)
+        inputs = prepared.record.metadata.normalisation.apply(self.calibration())
         # A GPU has no deterministic gradient of rounding.
         with tf.device("/CPU:0"):
             rounding = compression.with_fake_quantisation(model, inputs)
@@ -160,21 +197,22 @@ class Training:
         prepared, taught = self.prepared, None
         if self.teachers:
             taught = self._soft_targets.select(np.searchsorted(self._all_clips, indices))
-        clips, normalisation = prepared.clips(indices), prepared.record.metadata.normalisation
-        return batches_of(
-            clips, self.augmentation, normalisation, taught, prepared.surroundings, indices
-        )
+        negatives = partial(self._mining.windows, self._negatives_a_batch) if self._mining else None
+        return batches_of(prepared, indices, self.augmentation, taught, negatives)
 
     def _fit(self, name: str, learner: Learner, schedule: Schedule, indices: np.ndarray) -> None:
         prepared, record = self.prepared, self.prepared.record
         only_training = len(indices) == len(prepared.split.train)
+        steps, mining = steps_per_epoch(prepared.clips(indices), record.recipe), self._mining
         phase = Phase(
             name,
             schedule,
             self._batches(indices),
-            steps=steps_per_epoch(prepared.clips(indices), record.recipe),
+            steps=steps,
             seed=record.settings.seed,
             validate=self._validator(learner.model) if only_training else None,
+            prepare=partial(mining.refresh, steps * self._negatives_a_batch) if mining else None,
+            state=mining.state if mining else (),
         )
         before, last = list(self.history), len(self.history) + schedule.epochs
         self.history.extend(
@@ -188,6 +226,6 @@ class Training:
 
     def _validator(self, model: keras.Model) -> Callable[[], tuple[float, float]]:
         prepared, indices = self.prepared, self.prepared.split.validation
-        features, targets = prepared.features.select(indices), prepared.manifest.targets[indices]
+        features, targets = prepared.sparse.select(indices), prepared.manifest.targets[indices]
         logits_of = self._logits_of if model is self.model else logits_function(model)
         return partial(validate, logits_of, features, targets, prepared.record.metadata)

@@ -1,14 +1,17 @@
 """From settings to all that is fixed before the first step: the split, the features, the record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tinyasc.data.layouts.table import load_manifest
 from tinyasc.data.manifest import Manifest, tidy_text
+from tinyasc.data.negatives import standard_negatives
 from tinyasc.data.splits import Split, given_test_set, split_clips
 from tinyasc.errors import InputError
 from tinyasc.evaluation.leaks import digest
+from tinyasc.evaluation.operating_point import unmeasured_point
 from tinyasc.feature_cache.data_check import require_trainable
 from tinyasc.feature_cache.extraction import extract
 from tinyasc.feature_cache.feature_set import FeatureSet
@@ -17,25 +20,40 @@ from tinyasc.runs import RunRecord
 from tinyasc.settings.decision import Decision
 from tinyasc.settings.metadata import Metadata, Provenance
 from tinyasc.settings.model import GENERAL_MODEL
+from tinyasc.settings.recipes import DETECTING
 from tinyasc.settings.training import NO_START, TrainSettings
 from tinyasc.training import statistics
+from tinyasc.training.activity import Activity, activities, suits_detection
+from tinyasc.training.negatives import Negatives, fingerprints, prepare_negatives
 from tinyasc.training.presets import resolve_features
 from tinyasc.training.schedules import default_epochs
 from tinyasc.training.start import Start, choose_start
-from tinyasc.training.surroundings import Surroundings
+from tinyasc.training.surroundings import ClipSounds, Surroundings, clip_sounds
+
+# A network that cannot stream pays for a whole window at each hop.
+_STREAMING_HOP_SECONDS, _HOP_SECONDS = 0.16, 0.48
+# Generated sound alone is soon learnt.
+_OFFLINE_NEGATIVE_RATIO = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """`features` holds all of the manifest's clips, and `training` those of `split.train`."""
+    """`features` holds all of the manifest's clips, and `sparse` the same without a detector's
+    short hop. `sounds` and `activities` are of those that the run learns from.
+    """
 
     record: RunRecord
     manifest: Manifest
     split: Split
     features: FeatureSet
-    training: statistics.Clips
+    sparse: FeatureSet
     start: Start | None
     surroundings: Surroundings | None
+    sounds: ClipSounds
+    activities: dict[int, Activity]
+    negatives: Negatives
+    held_out_negatives: Negatives
+    negative_sounds: ClipSounds
 
     @property
     def unit(self) -> float:
@@ -46,19 +64,25 @@ class Prepared:
         """A data set's own validation split is never trained on, so that its protocol holds."""
         return self.record.recipe.refit and not (self.manifest.clips["split"] == "validation").any()
 
+    @cached_property
+    def training(self) -> statistics.Clips:
+        return self.clips(self.split.train)
+
     def clips(self, indices: np.ndarray) -> statistics.Clips:
+        found = [self.activities[clip] for clip in indices] if self.activities else ()
         targets = self.manifest.targets[indices]
-        return statistics.Clips(self.features.select(indices), targets, self.unit)
+        return statistics.Clips(self.sparse.select(indices), targets, self.unit, found)
 
 
 def prepare(typed: TrainSettings) -> Prepared:
     """Read the data, and decide all that the user's `typed` settings leave open."""
     manifest = load_manifest(typed.data)
     settings, start = choose_start(typed, manifest)
-    recipe = settings.full_recipe
     background = _background_index(settings, manifest)
+    if typed.asks_to_detect and manifest.has_arrays:
+        raise InputError("--task detect needs audio to mix with other sound, and not .npy arrays")
     given_test_set(manifest, settings.fold)  # refuses a wrong fold before any audio is read
-    features = extract(manifest, resolve_features(settings, manifest))
+    sparse = features = extract(manifest, resolve_features(settings, manifest))
     is_open = "model" not in typed.model_fields_set and "sample_rate" not in typed.features
     if (
         is_open
@@ -68,21 +92,31 @@ def prepare(typed: TrainSettings) -> Prepared:
     ):
         return prepare(typed.changed(model=GENERAL_MODEL))
     settings = settings.for_features(features.settings)
-    split = split_clips(
-        manifest,
-        fold=settings.fold,
-        seed=settings.split_seed,
-        validation_share=recipe.validation_share,
-        copies=None if settings.allow_leaks else features.copies,
-    )
-    require_trainable(manifest, split, features, allow_leaks=settings.allow_leaks)
+    split, detects = _split_and_task(settings, manifest, features)
+    require_trainable(manifest, split, features, allow_leaks=settings.allow_leaks, detector=detects)
+    settings = settings.changed(task="detect" if detects else "classify")
+    learnt = np.union1d(split.train, split.validation)
+    found: dict[int, Activity] = {}
+    negatives = held_out = Negatives(manifest.negatives.iloc[:0], features.select([]))
+    if detects:
+        paths = _negative_paths(settings)
+        negatives, held_out = prepare_negatives(paths, manifest, split, features)
+        usual = DETECTING | ({} if len(negatives) else {"negative_ratio": _OFFLINE_NEGATIVE_RATIO})
+        changes = settings.recipe_changes | usual | typed.recipe_changes
+        settings = settings.changed(negatives=paths, recipe_changes=changes)
+        if "stride" not in typed.features:
+            hop = _STREAMING_HOP_SECONDS if settings.is_pretrained else _HOP_SECONDS
+            features = _at_hop(features, hop)
+        each = activities(features.select(learnt), manifest.targets[learnt])
+        found = dict(zip(learnt.tolist(), each, strict=True))
 
-    train_features = features.select(split.train)
+    recipe, train_features = settings.full_recipe, sparse.select(split.train)
     fixed_spread = bool(settings.relative_level) or settings.is_pretrained
     normalisation = statistics.normalisation_of(train_features, relative_level=fixed_spread)
     normalisation = start.normalisation if start else normalisation
     unit = statistics.log_unit(normalisation, features.settings)
     training = statistics.Clips(train_features, manifest.targets[split.train], unit)
+    heard = fingerprints(negatives, held_out)
     metadata = Metadata(
         labels=manifest.classes,
         multi_label=manifest.multi_label,
@@ -92,25 +126,64 @@ def prepare(typed: TrainSettings) -> Prepared:
         decision=Decision(
             weight_exponent=min(1.0, round(recipe.weight_exponent / unit, 4)),
             silence_db=statistics.silence_level(training, background=background),
+            events=unmeasured_point(len(manifest.classes), typed.false_alarms) if detects else None,
         ),
-        provenance=_provenance(settings, manifest, split),
+        provenance=_provenance(settings, manifest, split).changed(negative_audio=heard),
     )
     windows = len(train_features.windows()[0])
-    epochs = recipe.epochs or default_epochs(windows, fine_tuning=recipe.fine_tuning)
+    epochs = default_epochs(windows, fine_tuning=recipe.fine_tuning, detector=detects)
     sources, surroundings = {"--from": digest(start.weights)} if start else {}, None
+    if heard:
+        sources["--negatives"] = digest(each.features.fingerprint for each in (negatives, held_out))
+    negative_sounds = clip_sounds(negatives.clips, negatives.features, np.arange(len(negatives)))
     if recipe.surroundings_share and (settings.rooms or settings.noise or not manifest.has_arrays):
-        surroundings = Surroundings(settings, manifest, features, split)
+        surroundings = Surroundings(settings, manifest, features, split, negative_sounds)
         sources |= surroundings.sources
     if settings.architecture and "peaks" in settings.architecture.needs and settings.peaks is None:
         settings = settings.changed(peaks=statistics.holds_events(train_features, unit=unit))
     record = RunRecord(
         settings=settings.changed(data=manifest.source),
-        recipe=recipe.changed(epochs=epochs),
+        recipe=recipe.changed(epochs=recipe.epochs or epochs),
         metadata=metadata,
         frames_fingerprint=features.fingerprint,
         sources=sources,
     )
-    return Prepared(record, manifest, split, features, training, start, surroundings)
+    sounds = clip_sounds(manifest.clips, features, learnt)
+    return Prepared(
+        record, manifest, split, features, sparse, start, surroundings, sounds, found,
+        negatives, held_out, negative_sounds,
+    )  # fmt: skip
+
+
+def _split_and_task(
+    settings: TrainSettings, manifest: Manifest, features: FeatureSet
+) -> tuple[Split, bool]:
+    """The split, and whether to detect: as asked, or else as the training clips suggest."""
+    is_open = settings.task is None and not manifest.has_arrays
+    is_open &= settings.recipe == "default" or len(manifest.classes) == 1
+    split = split_clips(
+        manifest,
+        fold=settings.fold,
+        seed=settings.split_seed,
+        validation_share=settings.full_recipe.validation_share,
+        copies=None if settings.allow_leaks else features.copies,
+        detector=settings.asks_to_detect or is_open,
+    )
+    if settings.asks_to_detect or not is_open or split.parts_recordings:
+        return split, settings.asks_to_detect or split.parts_recordings
+    return split, suits_detection(features.select(split.train), manifest.targets[split.train])
+
+
+def _negative_paths(settings: TrainSettings) -> tuple[str, ...]:
+    if settings.negatives is None:
+        return tuple(map(str, filter(None, [standard_negatives()])))
+    return tuple(path for path in settings.negatives if path != "none")
+
+
+def _at_hop(features: FeatureSet, seconds: float) -> FeatureSet:
+    settings = features.settings
+    stride = int(np.clip(round(seconds / settings.hop_seconds), 1, settings.stride))
+    return replace(features, settings=settings.changed(stride=stride))
 
 
 def _background_index(settings: TrainSettings, manifest: Manifest) -> int | None:

@@ -32,12 +32,12 @@ from tinyasc.runs.folder import (
 from tinyasc.runs.storage import write_arrays, write_json, write_manifest, write_table
 from tinyasc.tflite.verdict import check_graph
 from tinyasc.training.augmentation import Augmentation
+from tinyasc.training.detector import finish_detector
 from tinyasc.training.loop import Epoch
 from tinyasc.training.microphones import microphone_gains
 from tinyasc.training.phases import Trained, Training
 from tinyasc.training.preparation import Prepared
 from tinyasc.training.run_folder import claimed
-from tinyasc.training.statistics import calibration_windows
 from tinyasc.training.teachers import inherited_audio, open_teachers, unless_tested
 
 logger = logging.getLogger(__name__)
@@ -66,12 +66,15 @@ def train_prepared(
             logger.info("%s is already trained with these settings", folder)
             return open_run(folder).result
         _announce(prepared, folder, cost)
-        write_arrays(folder / CALIBRATION, [calibration_windows(prepared.training)])
         reporter = _epoch_reporter(folder)
-        trained = Training(prepared, model, augmentation, teachers, folder, reporter).run()
+        training = Training(prepared, model, augmentation, teachers, folder, reporter)
+        write_arrays(folder / CALIBRATION, [training.calibration()])
+        trained = training.run()
         _write_split(prepared, folder, learnt)
         _write_history(folder, trained.history)
         write_arrays(folder / WEIGHTS, trained.weights)
+        if trained.set_aside is not None:
+            record = record.at(finish_detector(prepared, model, trained.set_aside, folder))
         store_graphs(model, record, folder)
         result = _scored(prepared, trained, cost, folder, started)
         write_json(folder / RESULT, {key: value for key, value in result.items() if key != "run"})
@@ -128,6 +131,15 @@ def _announce(prepared: Prepared, folder: Path, cost: CheckResult) -> None:
         f"{settings.network_name} from {start}: {cost['parameters']:,} parameters, "
         f"{cost['macs']:,} MACs"
     )
+    if settings.task == "detect":
+        hours = [
+            (each.clips["end"] - each.clips["start"]).sum() / 3600
+            for each in (prepared.negatives, prepared.held_out_negatives)
+        ]
+        given = f"{hours[0]:.2f} hours of negatives, and {hours[1]:.2f} held out"
+        logger.info(f"Task: detect, against {given if any(hours) else 'generated sound only'}")
+    else:
+        logger.info("Task: classify; every sound gets one of the labels")
     if cost["problems"]:
         problems = "; ".join(cost["problems"])
         logger.warning(f"warning: {problems}. It trains, but export will need a larger --budget")
@@ -186,6 +198,7 @@ def _scored(
         "synthetic": manifest.synthetic,
         "model": record.settings.network_name,
         "recipe": record.settings.recipe,
+        "task": str(record.settings.task),
         "test_fold": prepared.split.test_fold,
         "epochs": len(trained.history),
         "temperature": trained.temperature,

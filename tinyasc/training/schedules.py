@@ -38,8 +38,11 @@ class Schedule:
         return self.kind == "cosine" or _epochs_since_best(accuracies)[-1] == 0
 
 
-def default_epochs(windows: int, *, fine_tuning: bool = False) -> int:
+def default_epochs(windows: int, *, fine_tuning: bool = False, detector: bool = False) -> int:
     """Examples grow with the fourth root of the data's size, or its square root in fine-tuning."""
+    if detector:  # what is not its sounds takes as long to learn, however few they are
+        least = min(200, round(25_000 / windows))
+        return max(least, default_epochs(windows, fine_tuning=fine_tuning))
     if fine_tuning:
         return int(np.clip(round(900 / windows**0.5), 6, 100))
     return int(np.clip(round(21_000 / windows**0.75), 20, 200))

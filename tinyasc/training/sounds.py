@@ -47,15 +47,16 @@ def span_stretches(spans: Sequence[Span]) -> pd.DataFrame:
 
 
 class Sounds:
-    """The mono samples of `spans` at `rate`. `lengths` (sounds,) is in samples.
+    """The mono samples of `spans`, or arrays, at `rate`. `lengths` (sounds,) is in samples.
 
     Each is kept as 16 bits scaled to its own peak, in a temporary file that the system pages.
     """
 
-    def __init__(self, spans: Sequence[Span], rate: int) -> None:
-        def read(span: Span) -> tuple[np.ndarray, float]:
-            samples = np.concatenate([*Recording(span.path, rate, start=span.start, end=span.end)])
-            samples -= samples.mean()
+    def __init__(self, spans: Sequence[Span | np.ndarray], rate: int) -> None:
+        def read(span: Span | np.ndarray) -> tuple[np.ndarray, float]:
+            if isinstance(span, Span):
+                span = np.concatenate([*Recording(span.path, rate, start=span.start, end=span.end)])
+            samples = span - span.mean()
             step = float(np.abs(samples).max()) / _PEAK or 1.0
             return np.rint(samples / step).astype(np.int16), step
 

@@ -1,5 +1,6 @@
 """What a run learns from its training clips before the first step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Normalisation
 from tinyasc.settings.model import NATURAL_SPREAD
+from tinyasc.training.activity import Activity
 
 SILENCE_DB = -90.0  # one step of 16-bit samples
 CALIBRATION_WINDOWS = 256
@@ -19,11 +21,15 @@ _EVENT_SHARE = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Clips:
-    """`targets` is (clips, classes), and `unit` is the features' `log_unit`."""
+    """`targets` is (clips, classes), and `unit` is the features' `log_unit`.
+
+    A detector's clips have their `activities`.
+    """
 
     features: FeatureSet
     targets: np.ndarray
     unit: float = 1.0
+    activities: Sequence[Activity] = ()
 
 
 def normalisation_of(features: FeatureSet, *, relative_level: bool = False) -> Normalisation:

@@ -1,9 +1,11 @@
 """Training windows made anew from a clip's samples: at another speed, in a room and in noise."""
 
 import logging
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from tinyasc.data.manifest import Manifest
 from tinyasc.data.splits import Split
@@ -12,7 +14,7 @@ from tinyasc.evaluation.leaks import digest, overlapping, stretches
 from tinyasc.evaluation.microphones import read_responses
 from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.settings.training import TrainSettings
-from tinyasc.training.acoustics import Acoustics, Random
+from tinyasc.training.acoustics import HARSH, MILD, Acoustics, Random
 from tinyasc.training.examples import Draw
 from tinyasc.training.sounds import Sounds, Span, span_stretches, spans_under
 
@@ -23,13 +25,36 @@ SPEED_RANGE = 0.15
 _MOST_SECONDS = 3 * 3600
 
 
+class ClipSounds:
+    """The samples of `clips`, which `decode` gives in that order at the first batch."""
+
+    def __init__(self, clips: Iterable[int], decode: Callable[[], Sounds]) -> None:
+        self.sound_of = {clip: sound for sound, clip in enumerate(clips)}
+        self.decoded = cache(decode)
+
+
+def clip_sounds(table: pd.DataFrame, features: FeatureSet, wanted: np.ndarray) -> ClipSounds:
+    """Of the `wanted` rows of a manifest's `table`, or of a random three hours of them."""
+    clips, settings = np.random.default_rng(0).permutation(wanted), features.settings
+    before = np.cumsum(features.lengths[clips]) - features.lengths[clips]
+    kept = np.sort(clips[before * settings.hop_seconds < _MOST_SECONDS])
+    spans = list(map(Span._make, table[["path", "start", "end"]].iloc[kept].to_numpy()))
+    return ClipSounds(kept.tolist(), lambda: Sounds(spans, settings.sample_rate))
+
+
 class Surroundings:
-    """For the clips that `split` learns from. `sources` has digests of the user's folders, and
-    `learnt` the stretches of their noise.
+    """`sources` has digests of the user's folders, and `learnt` the stretches of their noise.
+
+    A detector's are harsher, and its `negatives` are backgrounds too.
     """
 
     def __init__(
-        self, settings: TrainSettings, manifest: Manifest, features: FeatureSet, split: Split
+        self,
+        settings: TrainSettings,
+        manifest: Manifest,
+        features: FeatureSet,
+        split: Split,
+        negatives: ClipSounds | None = None,
     ) -> None:
         chosen, rate = features.settings, features.settings.sample_rate
         if chosen.source == "arrays":
@@ -39,27 +64,33 @@ class Surroundings:
         noise, self.learnt = Sounds(spans, rate) if spans else None, span_stretches(spans)
         self.sources = {"--rooms": digest(rooms)} if rooms else {}
         self.sources |= {"--noise": noise.digest.hex()[:16]} if noise else {}
-        self._acoustics = Acoustics(chosen, chosen.frames, rooms=rooms, noise=noise)
-        clips = np.random.default_rng(0).permutation(np.union1d(split.train, split.validation))
-        before = np.cumsum(features.lengths[clips]) - features.lengths[clips]
-        kept = np.sort(clips[before * chosen.hop_seconds < _MOST_SECONDS])
-        self._spans, self._features = manifest.clips[["path", "start", "end"]].iloc[kept], chosen
-        self._sound_of = dict(zip(kept.tolist(), range(len(kept)), strict=True))
-
-    @cached_property
-    def _sounds(self) -> Sounds:
-        """Decoded at the first batch, which a run that is already trained never makes."""
-        return Sounds(list(map(Span._make, self._spans.to_numpy())), self._features.sample_rate)
+        self._hop, self._acoustics = (
+            chosen.hop_length,
+            Acoustics(
+                chosen,
+                chosen.frames,
+                rooms=rooms,
+                noise=noise,
+                conditions=HARSH if settings.task == "detect" else MILD,
+                backgrounds=negatives.decoded if negatives and negatives.sound_of else None,
+            ),
+        )
 
     def remake(
-        self, windows: np.ndarray, clips: np.ndarray, draw: Draw, share: float, random: Random
+        self,
+        windows: np.ndarray,
+        clips: np.ndarray,
+        draw: Draw,
+        share: float,
+        random: Random,
+        sounds: ClipSounds,
     ) -> None:
-        """Replace `share` of the `windows` of `draw`, whose clips in the data set are `clips`."""
+        """Replace `share` of the `windows` of `draw`, which are of the `clips` of `sounds`."""
         for index in np.flatnonzero(random.random(len(clips)) < share):
-            if (sound := self._sound_of.get(clips[index])) is not None:
-                centre = round(np.median(draw.frames[index]) * self._features.hop_length)
+            if (sound := sounds.sound_of.get(clips[index])) is not None:
+                centre = round(draw.middles[index] * self._hop)
                 speed = np.exp(random.uniform(-SPEED_RANGE, SPEED_RANGE))
-                spectrum = self._acoustics.spectrum(self._sounds, sound, centre, speed)
+                spectrum = self._acoustics.spectrum(sounds.decoded(), sound, centre, speed)
                 windows[index] = self._acoustics.window(spectrum, random)
 
 

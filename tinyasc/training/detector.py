@@ -1,0 +1,92 @@
+"""The end of a detector's training: its operating point, and the negatives that are suspect."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tinyasc.conversion.converter import convert
+from tinyasc.decision.votes import sigmoid
+from tinyasc.evaluation.operating_point import FEWEST_HOURS, choose_operating_point
+from tinyasc.inference.runtime import load_runtime
+from tinyasc.models.framework import keras
+from tinyasc.runs.folder import CALIBRATION, NEGATIVES, OPERATING_POINT, SUSPECTS
+from tinyasc.runs.storage import read_arrays, write_json, write_table
+from tinyasc.settings.decision import OperatingPoint
+from tinyasc.training.preparation import Prepared
+
+logger = logging.getLogger(__name__)
+
+_PLACED_CLIPS, _LONGEST_PLACED_SECONDS = 200, 10
+_PLACED_OVER_NOISE_DB = (5, 15)
+_LISTED = 5
+
+
+def finish_detector(
+    prepared: Prepared, model: keras.Model, set_aside: pd.DataFrame, folder: Path
+) -> OperatingPoint:
+    """Choose the point for the int8 `model`, and write it into the run with the suspects.
+
+    Those are what training `set_aside`, and what fires in the held-out negatives.
+    """
+    record, held_out = prepared.record, prepared.held_out_negatives
+    metadata, settings, point = record.metadata, record.settings, record.metadata.operating_point
+    spans = held_out.clips[["path", "group", "start", "end"]]
+    suspects = set_aside.assign(side="train")
+    if (spans["end"] - spans["start"]).sum() / 3600 < FEWEST_HOURS:
+        logger.warning(
+            "The rate of false alarms was not measured, as that needs six minutes of negatives or "
+            "more: give --negatives, or run `tinyasc data download negatives`"
+        )
+    else:
+        inputs = metadata.normalisation.apply(read_arrays(folder / CALIBRATION)[0])
+        inputs = np.ascontiguousarray(inputs)
+        graph = convert(model, metadata, calibration=inputs, name=folder.name, qat=settings.qat)
+        logits_of, rate = load_runtime(graph, trusted=True).logits, settings.false_alarms or 1.0
+        positives = _placed(prepared)
+        choice = choose_operating_point(logits_of, metadata, held_out.features, rate, positives)
+        point, clips = choice.point, spans.iloc[choice.alarms["clip"]].reset_index()
+        alarms = choice.alarms.assign(path=clips["path"], side="held out")
+        alarms["seconds"] += clips["start"]
+        suspects = pd.concat([each for each in (alarms, suspects) if len(each)] or [suspects])
+        logger.info(
+            f"Thresholds are set for {rate:g} false alarms an hour; {len(alarms)} fire in the "
+            f"{point.negative_hours:.2f} hours of held-out negatives"
+        )
+        write_table(folder / NEGATIVES, ("filename", *spans.columns[1:]), spans.to_numpy())
+    _write_suspects(suspects.sort_values("logit", ascending=False), metadata.labels, folder)
+    write_json(folder / OPERATING_POINT, point.model_dump(mode="json"))
+    return point
+
+
+def _placed(prepared: Prepared) -> list[tuple[int, np.ndarray]]:
+    """Training clips in the middle of a held-out negative's average spectrum, as noise."""
+    random, features = np.random.default_rng(0), prepared.features
+    metadata, negatives = prepared.record.metadata, prepared.held_out_negatives.features
+    count, frames, placed = features.settings.frames, np.asarray(features.frames), []
+    most = round(_LONGEST_PLACED_SECONDS / features.settings.hop_seconds)
+    for clip in np.resize(random.permutation(prepared.split.train), _PLACED_CLIPS):
+        label = int(prepared.manifest.targets[clip].argmax())
+        first = max(0, random.choice(prepared.activities[clip].active) - most // 2)
+        own = frames[features.starts[clip] :][first : features.lengths[clip]][:most]
+        power = np.pad(np.exp(own), ((count + int(random.integers(count)), count), (0, 0)))
+        loudest = np.convolve(power.sum(axis=1), np.ones(count // 4 + 1), "valid").max()
+        colour = np.exp(negatives.gather(random.choice(negatives.starts))).mean(axis=0)
+        noise = colour / colour.sum() * random.gamma(3, 1 / 3, power.shape)
+        below = 10 ** (-random.uniform(*_PLACED_OVER_NOISE_DB) / 10) / (count // 4 + 1)
+        if metadata.labels[label] != metadata.background:
+            placed.append((label, np.log(power + noise * loudest * below, dtype=np.float32)))
+    return placed
+
+
+def _write_suspects(suspects: pd.DataFrame, labels: tuple[str, ...], folder: Path) -> None:
+    rows = [
+        (row.path, round(row.seconds, 2), labels[row.label], round(row.score, 4), row.side)
+        for row in suspects.assign(score=sigmoid(suspects["logit"].to_numpy(float))).itertuples()
+    ]
+    write_table(folder / SUSPECTS, ("file", "seconds", "label", "score", "side"), rows)
+    if rows:
+        logger.info(f"Negatives that may hold one of your sounds; all are in {folder / SUSPECTS}:")
+    for path, seconds, label, *_ in rows[:_LISTED]:
+        logger.info(f"  {path} at {seconds:.1f} s: {label}")
