@@ -1,10 +1,11 @@
-"""A timeline at a short hop: streamed, against the same code on whole windows in LiteRT.
+"""A timeline at a short hop: streamed, against whole windows in LiteRT.
 
     python benchmarks/timeline.py [--model FILE.tflite] [--hop 0.16] [--minutes 60] [--rounds 3]
 
 The audio is a 16-bit WAV file of noise whose level and colour change. Each side loads its own
-`Classifier`, and they take turns. Times are medians over the rounds. Features are computed on
-a second core, so the clock shows a larger gain than the CPU time of all threads does.
+`Classifier`, and they take turns. The baseline runs the file's network as it is, with the same
+features and decision. Times are medians over the rounds. Features are computed on a second
+core, so the clock shows a larger gain than the CPU time of all threads does.
 """
 
 import argparse
@@ -17,6 +18,8 @@ import soundfile
 from threadpoolctl import threadpool_limits
 
 import tinyasc
+from tinyasc.inference.interpreters import litert_opener
+from tinyasc.inference.runtime import Runtime
 
 
 def write_noise(path, seconds, rate):
@@ -45,7 +48,9 @@ def clocks():
 
 def timed(task, path, arguments, *, streamed):
     classifier = tinyasc.Classifier(arguments.model, hop=arguments.hop)
-    classifier.runtime.streams &= streamed
+    if not streamed:
+        network = classifier.runtime.graph
+        classifier.runtime = Runtime(network, litert_opener(network, as_it_is=True))
     before = clocks()
     answers = task(classifier, path)
     return clocks() - before, answers

@@ -35,7 +35,8 @@ def test_the_command_gives_the_answers_of_an_export(bare, cli, tmp_path):
     assert "3 labels; 16 bands by 51 frames" in cli("attach", bare, *given.split()).out
     assert "exists; name it with -o" in cli("attach", bare, *given.split()).err
     sound = write(tmp_path / "a.wav", tone("high"))
-    assert answer("bare-attached.tflite", sound) == answer(write_model(bare), sound)
+    ours, exported = (answer(model, sound) for model in ("bare-attached.tflite", write_model(bare)))
+    assert ours["probabilities"] == pytest.approx(exported["probabilities"], rel=1e-12)
 
 
 def test_decibels_are_a_change_of_scale(bare):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.network.streaming_graphs import detector_file, random_streaming
+from tests.graphs import Net
 from tinyasc import Classifier
 from tinyasc.decision.votes import hear
 from tinyasc.inference import hops
@@ -11,6 +12,8 @@ from tinyasc.inference.follower import Follower
 from tinyasc.inference.runtime import load_runtime
 from tinyasc.settings.metadata import Metadata
 from tinyasc.tflite.streaming import Streaming
+from tinyasc.tflite.strides import fold_strides
+from tinyasc.tflite.writer import unpack_model
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +38,26 @@ def test_random_graphs_hops_and_batches(seed, monkeypatch):
         np.testing.assert_array_equal(heard.probabilities, expected.probabilities[batch])
         np.testing.assert_allclose(heard.weights, expected.weights[batch], rtol=1e-5)
     assert all(network.hops(0) for network in runtime.sliding.values())
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride", "padding", "folds"),
+    [
+        ((12, 18, 1), (4, 2), (2, 2), "VALID", True),
+        ((12, 18, 1), (3, 6), (3, 3), "VALID", True),
+        ((12, 18, 1), (4, 4), (2, 2), "SAME", False),
+        ((12, 18, 1), (4, 4), (2, 1), "VALID", False),
+        ((12, 17, 1), (4, 4), (2, 2), "VALID", False),
+        ((12, 18, 2), (4, 4), (2, 2), "VALID", False),
+    ],
+)
+def test_a_folded_stride_changes_no_output(shape, kernel, stride, padding, folds):
+    net = Net((1, *shape))
+    graph = net.graph(net.conv(net.input, 5, kernel, stride=stride, padding=padding))
+    assert fold_strides(unpack_model(graph.content)) == folds
+    inputs = np.random.default_rng(0).integers(-128, 128, (3, *shape), np.int8)
+    ours, plain = (load_runtime(graph, whole=whole, trusted=True) for whole in (False, True))
+    np.testing.assert_array_equal(ours.outputs(inputs), plain.outputs(inputs))
 
 
 @pytest.mark.parametrize("chunk", [37, 80, 5000])

@@ -92,13 +92,17 @@ class Meter:
         self._peak = self._sum = self._squares = self._above = self._top_hz = self._surplus = 0.0
 
     @property
+    def seconds(self) -> float:
+        return self.count / (self._rate or 1)
+
+    @property
     def condition(self) -> Condition:
         if not (count := self.count):
             return Condition()
         offset = self._sum / count
         variance = max(0.0, self._squares / count - offset**2)
         return Condition(
-            seconds=count / self._rate,
+            seconds=self.seconds,
             native_rate=self._rate,
             peak=self._peak,
             spread=math.sqrt(variance),
@@ -124,7 +128,7 @@ class Meter:
         mono = samples[:, 0] if samples.shape[1] == 1 else self._mixed(samples)
         self._rate, self.count = rate, self.count + len(mono)
         self._peak = max(self._peak, (high - low) / 2)
-        mean = float(np.einsum("i->", mono)) / len(mono)  # three times as fast as `mean`
+        mean = float(np.add.reduce(mono)) / len(mono)
         # Float32 would lose a faint sound beside a large offset.
         sound, left = (mono - mean, 0) if abs(mean) > (high - low) / 8 else (mono, mean)
         energy = float(sound @ sound) - len(mono) * left**2

@@ -80,9 +80,9 @@ def decode(
     return short or (lacks_end and end == math.inf)
 
 
-def float_block(samples: np.ndarray) -> np.ndarray:
-    """A copy of (n,) or (n, channels) samples as float32 (n, channels), with 1 for full scale."""
-    block = samples.reshape(len(samples), -1).astype(np.float32, order="C")
+def float_block(samples: np.ndarray, *, copy: bool = True) -> np.ndarray:
+    """Samples (n,) or (n, channels) as float32 (n, channels), with 1 for full scale."""
+    block = samples.reshape(len(samples), -1).astype(np.float32, order="C", copy=copy)
     if samples.dtype.kind == "u":
         block -= 128
     if samples.dtype.kind != "f":
@@ -203,6 +203,9 @@ def _blocks(sound: _Sound, file: IO[bytes], start: float, end: float) -> Decoder
 
 
 def _read(sound: _Sound, shape: tuple[int, int]) -> np.ndarray:
+    if sound.subtype == "PCM_16":  # NumPy converts them in a third of libsndfile's time
+        words = np.empty(shape, np.int16)
+        return words[: sound.buffer_read_into(words, "int16")] * np.float32(2**-15)
     block = np.empty(shape, np.float32)
     return block[: sound.buffer_read_into(block, "float32")]
 

@@ -32,7 +32,8 @@ def log_mel_blocks(
     """
     stream = FrameStream(settings, live=live)
     yield from filter(len, map(stream.push, blocks))
-    yield from filter(len, [stream.finish()])
+    if len(frames := stream.finish()):
+        yield frames
 
 
 class FrameStream:
@@ -72,7 +73,9 @@ class FrameStream:
         missing = max(
             0, (count - 1) * settings.hop_length + settings.window_length - self._available
         )
-        self._held.append(np.full(missing, self._resting_value(), np.float32))
+        self._held.append(np.zeros(missing, np.float32))
+        if self._beginning:
+            self._held[-1] += self._resting_value()
         self._available += missing
         return self._frames(count)
 
@@ -88,14 +91,14 @@ class FrameStream:
 
     def _resting_value(self) -> float:
         """A step from a DC offset down to zero is a click, which would give silence a label."""
-        samples = np.concatenate(self._beginning or [np.zeros(1)])
+        samples = np.concatenate(self._beginning)
         return float(samples[-1]) if samples.min() > 0 or samples.max() < 0 else 0.0
 
 
 def _transform(samples: np.ndarray, count: int, settings: FeatureSettings) -> np.ndarray:
     """The first `count` frames of `samples`, the first of which starts at sample 0."""
     tables, step = mel_tables(settings), max(1, _SAMPLES_AT_ONCE // settings.fft_size)
-    filters = _filter_blocks(tables, step, settings.spectrum)
+    filters = _filter_blocks(tables, min(step, max(64, 1 << count.bit_length())), settings.spectrum)
     strides = (settings.hop_length * samples.itemsize, samples.itemsize)
     frames = np.ndarray((count, settings.window_length), np.float32, samples, strides=strides)
     mels = np.empty((count, settings.bands), np.float32)
@@ -103,7 +106,7 @@ def _transform(samples: np.ndarray, count: int, settings: FeatureSettings) -> np
         spectra = _spectra(frames[first : first + step], tables.window, settings)
         for bands, columns, weights in filters:
             np.matmul(spectra[:, columns], weights, out=mels[first : first + step, bands])
-    mels += np.float32(settings.floor)
+    mels += settings.floor
     return np.log(mels, out=mels)
 
 

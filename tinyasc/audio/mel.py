@@ -19,12 +19,13 @@ from tinyasc.settings.features import FeatureSettings
 
 @dataclass(frozen=True, eq=False)
 class MelTables:
-    """`packed` is the three arrays, little-endian and one after another, through zlib."""
+    """`packed` is the first three arrays, little-endian and one after another, through zlib."""
 
     edges: np.ndarray  # (bands + 2,) float64 Hz: band i rises from edge i and ends at i + 2
     window: np.ndarray  # (window_length,) float32
     filters: np.ndarray  # (bands, fft_size // 2 + 1) float32
     packed: bytes
+    level_weights: np.ndarray  # (bands,) from mel powers, or squared magnitudes, to a mean square
 
 
 def mel_tables(settings: FeatureSettings) -> MelTables:
@@ -41,17 +42,16 @@ def mel_bank(settings: FeatureSettings) -> np.ndarray:
 
 
 def level_weights(settings: FeatureSettings) -> np.ndarray:
-    """(bands,) weights from a frame's mel powers, or squared magnitudes, to its mean square."""
-    return _level_weights(settings, mel_tables(settings))
+    return mel_tables(settings).level_weights
 
 
-@lru_cache(maxsize=16)
-def _level_weights(settings: FeatureSettings, tables: MelTables) -> np.ndarray:
-    edges = tables.edges
+def _level_weights(
+    settings: FeatureSettings, edges: np.ndarray, window: np.ndarray, filters: np.ndarray
+) -> np.ndarray:
     heights = 2 / (edges[2:] - edges[:-2]) if settings.mel_norm == "slaney" else 1
-    weights = 2 / (heights * settings.fft_size * np.square(tables.window, dtype=float).sum())
+    weights = 2 / (heights * settings.fft_size * np.square(window, dtype=float).sum())
     if settings.spectrum == "magnitude":
-        weights = weights / tables.filters.sum(axis=1)
+        weights = weights / filters.sum(axis=1)
     # Bands that a converter's DC offset leaks into count for nothing, or silence could seem loud.
     clear_of_dc = edges[:-2] >= 1.9 * settings.sample_rate / settings.window_length
     clear_of_dc[-1] = True
@@ -109,4 +109,6 @@ def _unpacked(packed: bytes, settings: FeatureSettings) -> MelTables:
     except zlib.error, ValueError:
         raise InputError("damaged: the mel filters do not fit the feature settings") from None
     edges, window, filters = (record[name].copy() for name in ("edges", "window", "filters"))
-    return MelTables(edges, window, filters, packed)
+    return MelTables(
+        edges, window, filters, packed, _level_weights(settings, edges, window, filters)
+    )

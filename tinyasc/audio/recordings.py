@@ -12,7 +12,7 @@ from tinyasc.audio.condition import Condition, Meter
 from tinyasc.audio.decoding import BLOCK_FRAMES, Block, decode, decode_path, float_block
 from tinyasc.audio.microphone import Chain, words
 from tinyasc.audio.resampling import checked_rate, resampled
-from tinyasc.errors import InputError, naming
+from tinyasc.errors import InputError
 from tinyasc.settings.microphone import Microphone
 
 type Samples = np.ndarray | Sequence[float]
@@ -44,8 +44,8 @@ class Recording:
         self.sample_rate, self._rate, self.start, self.end = sample_rate, rate, start, end
         self._fmax, self._mic = fmax or sample_rate / 2, mic
         self._meter, self._cut_short = Meter(self._fmax), False
-        name = audio if isinstance(audio, str | os.PathLike) else getattr(audio, "name", None)
-        if not isinstance(name, str | os.PathLike):
+        name: Any = audio if _is_path(audio) else getattr(audio, "name", None)
+        if not _is_path(name):
             name = "file object" if hasattr(audio, "read") else "array"
         self.name = os.fspath(name)
 
@@ -55,16 +55,19 @@ class Recording:
         found = self._meter.condition
         return found._replace(cut_short=True) if self._cut_short else found
 
+    @property
+    def seconds(self) -> float:
+        return self._meter.seconds
+
     def __iter__(self) -> Iterator[np.ndarray]:
-        with naming(self.name):
-            try:
-                if self._mic:
-                    chain = Chain(self._mic, self.sample_rate)
-                    yield from (chain.resampled(block) for block, _ in self._mono_blocks(chain))
-                else:
-                    yield from resampled(self.native_blocks(), self.sample_rate, live=self.live)
-            except OSError as error:
-                raise InputError(error.strerror or str(error)) from None
+        try:
+            if self._mic:
+                chain = Chain(self._mic, self.sample_rate)
+                yield from (chain.resampled(block) for block, _ in self._mono_blocks(chain))
+            else:
+                yield from resampled(self.native_blocks(), self.sample_rate, live=self.live)
+        except (InputError, OSError) as error:
+            raise InputError(f"{self.name}: {getattr(error, 'strerror', None) or error}") from None
 
     def native_blocks(self) -> Iterator[Block]:
         """Mono samples (n,) before resampling, with their rate."""
@@ -79,7 +82,7 @@ class Recording:
 
     def _decoded(self) -> Iterator[Block]:
         audio = self._audio
-        if isinstance(audio, str | os.PathLike):
+        if _is_path(audio):
             self._cut_short = yield from decode_path(self.name, self.start, self.end)
         elif hasattr(audio, "read"):
             self._cut_short = yield from decode(_seekable(audio), self.name, self.start, self.end)
@@ -90,7 +93,7 @@ class Recording:
             samples = samples.T if has_channels_first(samples) else samples
             samples = samples[round(self.start * rate) : round(min(self.end * rate, len(samples)))]
             for first in range(0, len(samples), BLOCK_FRAMES):
-                yield float_block(samples[first : first + BLOCK_FRAMES]), rate
+                yield float_block(samples[first : first + BLOCK_FRAMES], copy=False), rate
 
 
 def read_audio(
@@ -131,6 +134,10 @@ def sample_array(samples: Samples) -> np.ndarray:
 def has_channels_first(samples: np.ndarray) -> bool:
     """Whether an array is (channels, n), as librosa and PyTorch have it."""
     return samples.ndim == 2 and samples.shape[1] > max(len(samples), 16)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) or hasattr(value, "__fspath__")
 
 
 def _seekable(file: Any) -> IO[bytes]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import numpy as np
 import soxr
@@ -141,9 +142,8 @@ def frame_powers(frames: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Mean square of the samples behind log-mel frames (..., bands); relative, for arrays."""
     if settings.source == "arrays":
         return np.exp(frames, dtype=np.float64).mean(axis=-1)
-    return np.exp(2 * frames if settings.spectrum == "magnitude" else frames) @ level_weights(
-        settings
-    )
+    powers = np.exp(2 * frames if settings.spectrum == "magnitude" else frames)
+    return powers @ level_weights(settings)
 
 
 def window_powers(powers: np.ndarray, settings: FeatureSettings) -> np.ndarray:
@@ -168,6 +168,21 @@ def edge_frames(settings: FeatureSettings) -> int:
 
 def window_levels(windows: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Level in dBFS of log-mel windows (..., frames, bands). A full-scale sine has -3."""
-    edge = edge_frames(settings)
-    powers = frame_powers(windows, settings)[..., edge : settings.frames - edge]
-    return 10 * np.log10(np.add.reduce(powers, -1) / powers.shape[-1])
+    return _levels(frame_powers(windows, settings), settings)
+
+
+def strip_levels(frames: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    """`window_levels` of the windows that are a stride apart in log-mel `frames` (n, bands)."""
+    every = np.lib.stride_tricks.sliding_window_view(
+        frame_powers(frames, settings), settings.frames
+    )
+    return _levels(every[:: settings.stride], settings)
+
+
+def _levels(powers: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    return 10 * np.log10(powers @ _frame_shares(settings.frames, edge_frames(settings)))
+
+
+@lru_cache(maxsize=16)
+def _frame_shares(frames: int, edge: int) -> np.ndarray:
+    return np.pad(np.full(frames - 2 * edge, 1 / (frames - 2 * edge), np.float32), edge)

@@ -1,7 +1,6 @@
 """`Classifier`: a .tflite file, loaded once, for recordings and streams."""
 
 import copy
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -184,18 +183,25 @@ class Classifier:
         yield from timeline.finish(source.seconds)
 
     def _predict(self, source: Source, timeline: bool) -> Prediction:
-        votes = ClipVotes(1, self.metadata)
         if not timeline:
-            deque(self._heard(source.windows(), votes), maxlen=0)
-            return self._results([source], votes)[0]
-        if (metadata := self.metadata).is_detector:
+            return self._results([source], self._whole(source.windows()))[0]
+        votes = ClipVotes(1, metadata := self.metadata)
+        if metadata.is_detector:
             logits = WindowLogits(*self._logits(source.windows(), votes), source.seconds)
             segments = event_segments(find_events(logits.track(metadata), metadata), metadata)
         else:
             segments = list(merged_segments(self.follow(source, votes), lambda: source.seconds))
         return self._results([source], votes)[0] | {"segments": segments}
 
-    def _results(self, sources: Sequence[Source], votes: ClipVotes) -> list[Prediction]:
+    def _whole(self, batches: Iterable[Windows]) -> ClipVotes | Heard:
+        if isinstance(batches, list):  # a clip of one window, which needs no vote
+            return self.hear(batches[0][1])
+        votes = ClipVotes(1, self.metadata)
+        for _ in self._heard(batches, votes):
+            pass
+        return votes
+
+    def _results(self, sources: Sequence[Source], votes: ClipVotes | Heard) -> list[Prediction]:
         words = answers(votes.probabilities, votes.silent, self.metadata, clip=True)
         return [
             {"file": source.name, "seconds": source.seconds, "notes": source.notes, **answer}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tinyasc.audio.windows import window_levels
+from tinyasc.audio.windows import strip_levels
 from tinyasc.decision.votes import Heard, hear, weigh
 from tinyasc.inference.hops import History, Hops, SlidingNetwork
 from tinyasc.inference.runtime import Runtime, dequantise, quantise
@@ -21,14 +21,14 @@ class Follower:
     def hear(self, starts: np.ndarray, windows: np.ndarray) -> Heard:
         """For first frames (n,) and their log-mel windows (n, frames, bands)."""
         metadata, hop = self._metadata, self._metadata.features.stride
-        continues, length, bands = starts[0] == self._next, *windows.shape[1:]
-        is_regular = starts[-1] - starts[0] == (len(starts) - 1) * hop  # a last window may not be
-        if not (is_regular and starts[-1] >= length and (hops := self._hops(len(starts)))):
+        first, last, (count, length, bands) = int(starts[0]), int(starts[-1]), windows.shape
+        is_regular = last - first == (count - 1) * hop  # a last window may not be
+        if not (is_regular and last >= length and (hops := self._hops(count))):
             return hear(windows, self._runtime.logits, metadata)
         frames = np.concatenate([windows[0], windows[1:, -hop:].reshape(-1, bands)])
-        logits = self._logits(hops, frames, len(starts), continues=continues)
-        self._next = starts[-1] + hop
-        return weigh(logits, window_levels(windows, metadata.features), metadata)
+        logits = self._logits(hops, frames, count, continues=first == self._next)
+        self._next = last + hop
+        return weigh(logits, strip_levels(frames, metadata.features), metadata)
 
     def _hops(self, coming: int) -> list[Hops]:
         runtime, windows = self._runtime, windows_of(self._metadata)

@@ -1,7 +1,7 @@
 """LiteRT and TFLite Micro as functions from an input tensor to the output tensor."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,17 +11,22 @@ from tinyasc.errors import InputError
 from tinyasc.tflite.costs import activation_bytes
 from tinyasc.tflite.graph import Graph
 from tinyasc.tflite.micro_support import missing_operators
+from tinyasc.tflite.strides import fold_strides
 from tinyasc.tflite.variables import needs_reset
+from tinyasc.tflite.writer import pack_model, unpack_model
 
 type Invoke = Callable[[np.ndarray], np.ndarray]
 type Opener = Callable[[], Invoke]
 """Makes one more interpreter. It pickles, so that another process can try it first."""
 
 
-def litert_opener(graph: Graph, *, threads: int = 1) -> Opener:
-    """LiteRT with XNNPACK: the fastest here, and within a few steps of TFLite Micro."""
+def litert_opener(graph: Graph, *, threads: int = 1, as_it_is: bool = False) -> Opener:
+    """LiteRT with XNNPACK: the fastest here, and within a few steps of TFLite Micro.
+
+    Unless `as_it_is`, the graph is rewritten where that gives the same outputs sooner.
+    """
     edges = graph.inputs[0].index, graph.outputs[0].index
-    return partial(_open_litert, graph.content, *edges, threads, needs_reset(graph))
+    return partial(_open_litert, graph.content, *edges, threads, needs_reset(graph), as_it_is)
 
 
 def micro_opener(graph: Graph) -> Opener:
@@ -53,8 +58,15 @@ def open_litert(content: bytes, threads: int = 1) -> Any:
     return interpreter
 
 
-def _open_litert(content: bytes, source: int, result: int, threads: int, afresh: bool) -> Invoke:
-    interpreter = open_litert(content, threads)
+@lru_cache(maxsize=1)
+def _quicker(content: bytes) -> bytes:
+    return pack_model(model) if fold_strides(model := unpack_model(content)) else content
+
+
+def _open_litert(
+    content: bytes, source: int, result: int, threads: int, afresh: bool, as_it_is: bool
+) -> Invoke:
+    interpreter = open_litert(content if as_it_is else _quicker(content), threads)
 
     def invoke(tensor: np.ndarray) -> np.ndarray:
         if afresh:

@@ -82,8 +82,8 @@ def benchmark(
             unavailable[kind] = str(error)
             continue
         values = np.random.default_rng(0).standard_normal(loaded.input.shape, np.float32)
-        with loaded.borrowed() as invoke:
-            timings[kind] = _timing(partial(invoke, quantise(values, loaded.input)), runs, warmup)
+        run = partial(loaded.invoke, quantise(values, loaded.input))
+        timings[kind] = _timing(run, runs, warmup)
         timings[kind]["threads"] = threads if kind == "litert" else 1
     settings = metadata.features if metadata and metadata.features.source == "audio" else None
     return HostBenchmark(

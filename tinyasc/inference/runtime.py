@@ -1,13 +1,10 @@
 """One interface to LiteRT, TFLite Micro and the compiled C."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from tinyasc.errors import InputError
 from tinyasc.inference.hops import SlidingNetwork
-from tinyasc.inference.interpreters import Invoke, Opener, litert_opener, micro_opener
+from tinyasc.inference.interpreters import Opener, litert_opener, micro_opener
 from tinyasc.inference.trial import require_trial
 from tinyasc.process import native_noise_hidden
 from tinyasc.tflite.costs import activation_bytes
@@ -31,22 +28,23 @@ class Runtime:
         with native_noise_hidden():
             self._opener, self._idle = opener, [opener()]
 
-    @contextmanager
-    def borrowed(self) -> Iterator[Invoke]:
-        """A function from the input tensor to the output tensor, both as they are stored."""
+    def invoke(self, tensor: np.ndarray) -> np.ndarray:
+        """From the input tensor to the output tensor, both as they are stored."""
         try:
-            invoke = self._idle.pop()
+            interpreter = self._idle.pop()
         except IndexError:
-            invoke = self._opener()
-        yield invoke
-        self._idle.append(invoke)
+            interpreter = self._opener()
+        output = interpreter(tensor)
+        self._idle.append(interpreter)
+        return output
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """Stored inputs (n, ...) to stored outputs (n, classes)."""
+        if len(inputs) == 1:
+            return self.invoke(inputs.reshape(self.input.shape)).reshape(1, -1)
         results = np.empty((len(inputs), self.output.size), self.output.dtype)
-        with self.borrowed() as invoke:
-            for row, tensor in enumerate(inputs.reshape(-1, *self.input.shape)):
-                results[row] = invoke(tensor).ravel()
+        for row in range(len(inputs)):
+            results[row] = self.invoke(inputs[row].reshape(self.input.shape)).ravel()
         return results
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
@@ -57,9 +55,9 @@ class Runtime:
 def quantise(values: np.ndarray, tensor: Tensor) -> np.ndarray:
     """Real values as `tensor` stores them, in C order."""
     if tensor.quantization and tensor.dtype != "float32":
-        least, most = _INTEGER_EDGES[tensor.dtype]
-        steps = np.rint(values / tensor.quantization.scale) + tensor.quantization.zero_point
-        values = np.minimum(np.maximum(steps, least, out=steps), most, out=steps)
+        steps = values / tensor.quantization.scale
+        np.add(np.rint(steps, out=steps), tensor.quantization.zero_point, out=steps)
+        values = steps.clip(*_INTEGER_EDGES[tensor.dtype], out=steps)
     return values.astype(tensor.dtype, order="C")
 
 
@@ -79,7 +77,7 @@ def load_runtime(
     whole: bool = False,
     trusted: bool = False,
 ) -> Runtime:
-    """Load `graph` in one of `RUNTIMES`, up to its logits unless `whole`.
+    """Load `graph` in one of `RUNTIMES`, up to its logits; or `whole`, and as it is.
 
     Only LiteRT uses `threads`. A file that is not `trusted` is first tried in another process.
     A model with state keeps the types of its edges, and each run continues from the one before.
@@ -94,7 +92,10 @@ def load_runtime(
         from tinyasc.targets.host import HostNetwork
 
         return Runtime(network, lambda: HostNetwork(network).output)
-    opener = micro_opener(network) if kind == "tflm" else litert_opener(network, threads=threads)
+    if kind == "tflm":
+        opener = micro_opener(network)
+    else:
+        opener = litert_opener(network, threads=threads, as_it_is=whole)
     if not trusted:
         require_trial(network, opener, RUNTIMES[kind])
     return Runtime(network, opener, streams=kind == "litert")

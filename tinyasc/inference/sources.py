@@ -103,7 +103,10 @@ class Source:
         return notes(self._recording.condition, self._settings) if from_audio else []
 
     def windows(self) -> Iterable[Batch]:
-        """Batches of first frames (n,) and log-mel windows (n, frames, bands)."""
+        """Batches of first frames (n,) and log-mel windows (n, frames, bands).
+
+        They are in a list if the source is a single window.
+        """
         is_features = self.name.lower().endswith(ARRAY_SUFFIX)
         if is_features != (self._settings.source == "arrays"):
             raise InputError(
@@ -116,14 +119,14 @@ class Source:
         if self._live:
             return window_blocks(frames, self._settings)
         ahead = list(islice(frames, 2))
-        if len(ahead) == 1 and len(ahead[0]) == self._settings.frames:  # a clip of one window
+        if len(ahead) == 1 and len(ahead[0]) == self._settings.frames:
             return [(_FIRST, ahead[0][None])]
         at_once = min(_FRAMES_AT_ONCE, 6 * WINDOWS_AT_ONCE * self._settings.stride)
         return window_blocks(_read_ahead(chain(ahead, frames), at_once), self._settings)
 
     def _audio_frames(self) -> Iterator[np.ndarray]:
         yield from log_mel_blocks(self._recording, self._settings, live=self._live)
-        self.seconds = self._recording.condition.seconds
+        self.seconds = self._recording.seconds
 
     def _stored_frames(self) -> Iterator[np.ndarray]:
         from tinyasc.feature_cache import clips

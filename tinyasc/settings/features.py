@@ -113,7 +113,8 @@ class FeatureSettings(Settings):
     @property
     def tables(self) -> bytes | None:
         """The packed window and mel filters, if the settings came from a file that has them."""
-        return self._carried.tables
+        private: Any = self.__pydantic_private__  # as an attribute it costs 1% of a prediction
+        return private["_carried"].tables
 
     def with_tables(self, tables: bytes | None) -> Self:
         copy = self.model_copy()

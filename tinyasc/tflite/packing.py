@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tinyasc.tflite.canonical import RESHAPES
 from tinyasc.tflite.graph import Graph, Operator, Tensor
 from tinyasc.tflite.operands import operand, require
+from tinyasc.tflite.strides import fold_strides
 from tinyasc.tflite.writer import pack_model, unpack_model
 
 
@@ -21,6 +22,7 @@ def pack_graph(graph: Graph) -> bytes:
     for operator in graph.operators:
         packer.add(operator)
     packer.main.inputs, packer.main.outputs = map(packer.indices, (graph.inputs, graph.outputs))
+    fold_strides(packer.model)
     return pack_model(packer.model)
 
 
