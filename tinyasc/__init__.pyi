@@ -10,6 +10,7 @@ from .evaluation.data_check import check_data as check_data
 from .evaluation.scores import evaluate as evaluate
 from .evaluation.submission import submit as submit
 from .evaluation.suspects import scan as scan
+from .evaluation.tuning import tune as tune
 from .feature_cache.extraction import features as features
 from .firmware.library import compile as compile
 from .inference.classifier import Classifier as Classifier

@@ -15,7 +15,7 @@ from tinyasc.audio.logmel import log_mel
 from tinyasc.audio.windows import floor_level
 from tinyasc.data.tables import read_table, read_text
 from tinyasc.errors import InputError
-from tinyasc.files import write_whole
+from tinyasc.files import output_path, write_whole
 from tinyasc.results.attach import AttachResult
 from tinyasc.settings.features import AllFeatureOptions, FeatureSettings
 from tinyasc.settings.metadata import Metadata
@@ -89,9 +89,7 @@ def attach(
             }
         )
     require_matching_shapes(graph, metadata)
-    path = Path(output or f"{Path(model).stem}-attached.tflite")
-    if output is None and path.exists():
-        raise InputError(f"{path}: exists; name it with -o to replace it")
+    path = output_path(output, f"{Path(model).stem}-attached.tflite")
     for note in (notes := _range_notes(network, metadata)):
         logger.warning("warning: %s", note)
     write_whole(path, with_metadata(graph.content, metadata))

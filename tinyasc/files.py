@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+from tinyasc.errors import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -51,6 +53,13 @@ def write_whole(path: Path, content: bytes | str) -> None:
     """Replace `path` with `content`; text is written as UTF-8."""
     with replacing(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def output_path(given: str | Path | None, default: str) -> Path:
+    """Only a file that the user has named may be replaced."""
+    if not given and Path(default).exists():
+        raise InputError(f"{default}: exists; name it with -o to replace it")
+    return Path(given or default)
 
 
 def is_in_use(folder: Path) -> bool:

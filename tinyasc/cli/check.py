@@ -8,6 +8,7 @@ import typer
 import tinyasc
 from tinyasc.cli.output import JsonOption, print_json, print_table
 from tinyasc.cli.streaming import print_streaming
+from tinyasc.cli.tune import print_rule
 from tinyasc.errors import CheckFailed
 from tinyasc.results.check import CheckResult, OperatorCounts
 
@@ -35,6 +36,10 @@ def check(
         print()
         print_totals(result)
         print_streaming(result["streaming"])
+        if result["events"]:
+            print()
+            print_rule(result["events"])
+            print()
         _print_verdict(result)
     if not result["passes"]:
         raise CheckFailed(f"{model} fails: {'; '.join(result['problems'])}")

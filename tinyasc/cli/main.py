@@ -16,7 +16,7 @@ from tinyasc.text import printable
 
 COMMAND_MODULES = (
     "data", "features", "pretrain", "train", "export", "check", "evaluate", "predict", "listen",
-    "scan", "attach", "benchmark", "compile", "crossvalidate", "sweep", "report", "submit",
+    "scan", "tune", "attach", "benchmark", "compile", "crossvalidate", "sweep", "report", "submit",
 )  # fmt: skip
 
 app = typer.Typer(

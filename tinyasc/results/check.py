@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from tinyasc.results.streaming import StreamingReport
+from tinyasc.results.tune import EventRule
 
 
 class Counts(TypedDict):
@@ -48,6 +49,7 @@ class CheckResult(Counts):
     streaming: StreamingReport | None  # None for a file without windows that overlap exactly
     streamed_macs: int  # a second, as `compile` runs it
     state_bytes: int  # of the variables of a model with state
+    events: EventRule | None  # a detector's operating point
     counted: BudgetCounts
     budget: BudgetCounts
     within_budget: bool

@@ -8,6 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from tinyasc.audio.mel import mel_tables
 from tinyasc.errors import InputError, naming
+from tinyasc.results.tune import EventRule
 from tinyasc.settings.base import require_format
 from tinyasc.settings.metadata import METADATA_NAME, METADATA_VERSION, Metadata
 from tinyasc.tflite.graph import Graph
@@ -102,6 +103,19 @@ def read_metadata(graph: Graph) -> Metadata:
             "it; `tinyasc attach` adds them, and check, benchmark and compile need none"
         )
     return metadata
+
+
+def describe_rule(metadata: Metadata) -> EventRule:
+    point, features = metadata.operating_point, metadata.features
+    return {
+        "thresholds": dict(zip(metadata.labels, point.thresholds, strict=True)),
+        "hop": features.stride * features.hop_seconds,
+        "smoothing": point.smoothing,
+        "pause": point.pause,
+        "false_alarms": point.false_alarms if point.negative_hours else None,
+        "negative_hours": point.negative_hours,
+        "rates": [rate for rate, _ in point.curve],
+    }
 
 
 def require_matching_shapes(graph: Graph, metadata: Metadata) -> None:

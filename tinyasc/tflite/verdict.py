@@ -11,7 +11,7 @@ from tinyasc.tflite import costs
 from tinyasc.tflite.budget import Budget, budget_counts
 from tinyasc.tflite.edges import int8_edges
 from tinyasc.tflite.graph import Graph
-from tinyasc.tflite.metadata import find_metadata
+from tinyasc.tflite.metadata import describe_rule, find_metadata
 from tinyasc.tflite.micro_support import (
     CONVERSIONS,
     foreign_tensors,
@@ -62,6 +62,7 @@ def check_graph(graph: Graph, budget: Budget | None = None) -> CheckResult:
             (streaming["hop_macs"] if streaming else totals["macs"]) / stride_seconds
         ),
         "state_bytes": state_bytes(graph),
+        "events": describe_rule(metadata) if metadata and metadata.is_detector else None,
         "counted": counted,
         "budget": {"parameters": budget.parameters, "macs": budget.macs},
         "within_budget": not excess,
