@@ -8,12 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.references import YAMNET, librosa_log_mel
+from tinyasc.audio import mel
 from tinyasc.audio.logmel import log_mel, log_mel_blocks
 from tinyasc.audio.mel import mel_bank
 from tinyasc.audio.recordings import Recording, read_audio
 from tinyasc.audio.windows import WindowStream, window_blocks, window_levels, window_starts
 from tinyasc.errors import InputError
 from tinyasc.settings.features import FeatureSettings
+from tinyasc.settings.model import PRETRAINED_MODEL, ModelSettings
 
 DEFAULT = FeatureSettings()
 NOISE = np.random.default_rng(0).normal(0, 0.1, 300_000).astype(np.float32)
@@ -151,11 +153,21 @@ def test_a_pushed_window_comes_with_its_last_sample():
     assert stream.push(NOISE[:1])[0].tolist() == [0]
 
 
+@pytest.mark.parametrize("chosen", [{}, ModelSettings(model=PRETRAINED_MODEL).features_with({})])
+def test_the_default_tables_are_shipped_and_are_librosas(chosen):
+    """To renew one, delete it, run `features`, and copy it from `mel/` in the cache."""
+    settings = FeatureSettings.parse(chosen)
+    stored = (mel.SHIPPED / mel.tables_name(settings)).read_bytes()
+    ours, theirs = (mel._unpacked(each, settings) for each in (stored, mel._from_librosa(settings)))
+    for name in ("edges", "window", "filters"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-7)
+
+
 def test_only_the_first_start_imports_librosa(tmp_path, monkeypatch):
     monkeypatch.setenv("TINYASC_CACHE", str(tmp_path))
     script = (
         "import sys, tinyasc.audio.mel as m\n"
-        "print(m.mel_bank(m.FeatureSettings()).sum(), 'librosa' in sys.modules)"
+        "print(m.mel_bank(m.FeatureSettings(bands=40)).sum(), 'librosa' in sys.modules)"
     )
     starts = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(2)]
     assert starts == [[starts[0][0], b"True"], [starts[0][0], b"False"]]

@@ -1,7 +1,7 @@
 """The window and the mel filters behind a frame, for Python and for the generated C.
 
-librosa defines them. Importing it takes seconds, so a .tflite file carries its own, and those of
-other settings are kept in the cache folder.
+librosa defines them. Importing it takes seconds, so a .tflite file carries its own, those of the
+default settings come in `tables/`, and those of other settings are kept in the cache folder.
 """
 
 import hashlib
@@ -9,12 +9,16 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
 from tinyasc.errors import InputError
 from tinyasc.files import cache_folder, write_whole
 from tinyasc.settings.features import FeatureSettings
+
+SHIPPED = Path(__file__).with_name("tables")
+"""Copies of the cache's files for the settings of `features` and of the default network."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +66,19 @@ def _level_weights(
 def _tables(settings: FeatureSettings, carried: bytes | None) -> MelTables:
     if carried:
         return _unpacked(carried, settings)
-    key = settings.model_dump_json(exclude={"hop_length", "floor", "frames", "stride"})
-    path = cache_folder() / "mel" / hashlib.sha256(key.encode()).hexdigest()[:24]
-    with suppress(OSError, InputError):
-        return _unpacked(path.read_bytes(), settings)
+    path = cache_folder() / "mel" / tables_name(settings)
+    for stored in (SHIPPED / path.name, path):
+        with suppress(OSError, InputError):
+            return _unpacked(stored.read_bytes(), settings)
     packed = _from_librosa(settings)
     with suppress(OSError):  # a read-only cache only makes the next start slower
         write_whole(path, packed)
     return _unpacked(packed, settings)
+
+
+def tables_name(settings: FeatureSettings) -> str:
+    key = settings.model_dump_json(exclude={"hop_length", "floor", "frames", "stride"})
+    return hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
 def _from_librosa(settings: FeatureSettings) -> bytes:

@@ -6,6 +6,7 @@ import tokenize
 import uuid
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from io import FileIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, get_type_hints
 
@@ -72,9 +73,9 @@ def file_id(path: str) -> int:
 
 @lru_cache(64)
 def _file_id(path: str, _stamp: str) -> int:
-    with Path(path).open("rb") as stream:
+    with FileIO(path) as stream:
         hasher = xxhash.xxh3_64()
-        while piece := stream.read(1 << 18):
+        while piece := stream.read(1 << 16):
             hasher.update(piece)
         return _int64(hasher.digest())
 
