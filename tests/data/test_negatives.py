@@ -81,6 +81,12 @@ def test_negatives_come_from_any_depth_once_and_keep_a_speaker_together(tmp_path
     assert extract(negatives, SETTINGS).facts["seconds"].sum() == 4
 
 
+def test_a_list_of_negatives_needs_no_labels(tmp_path):
+    rows = ["file;start;end", "a.wav;0,25;", "b.wav;;0,5"]
+    listing = layouts.write_lines(sounds(tmp_path, ["a.wav", "b.wav", "c.wav"]) / "list.csv", rows)
+    assert extract(load_negatives([listing]), SETTINGS).facts["seconds"].tolist() == [0.75, 0.5]
+
+
 def test_bad_negatives_are_named(tmp_path):
     with pytest.raises(InputError, match="holds no recordings"):
         load_negatives([tmp_path])

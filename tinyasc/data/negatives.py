@@ -12,10 +12,12 @@ import pandas as pd
 from tinyasc.audio.folders import find_audio
 from tinyasc.data.catalogue import NEGATIVES, UNFINISHED, dataset_folder, is_downloaded
 from tinyasc.data.layouts.class_folders import file_clip
-from tinyasc.data.layouts.table import load_manifest
+from tinyasc.data.layouts.data_path import DataPath
+from tinyasc.data.layouts.manifest_file import COLUMNS, listed_clips
 from tinyasc.data.manifest import Clip, Manifest, clip_rows, clips_fingerprint
 from tinyasc.data.pieces import group_pieces
 from tinyasc.data.splits import SIDES, Split
+from tinyasc.data.tables import read_table
 from tinyasc.errors import InputError
 
 _LIBRISPEECH = re.compile(r"(?:.*/)?(\d+)/(\d+)/\1-\2-\d+\.\w+")
@@ -70,11 +72,12 @@ def load_negatives(
 def _listed(path: Path) -> list[Clip]:
     """Names begin with the folder's own, so that those of two folders differ wherever they lie."""
     if path.suffix.lower() in (".csv", ".tsv") and path.is_file():
-        listing = load_manifest(path)
-        rows = pd.concat([listing.clips, listing.negatives.drop(columns="absent")])
-        return [
-            Clip(labels=(), **row | {"split": "", "fold": ""}) for row in rows.to_dict("records")
-        ]
+        table = read_table(path, COLUMNS, ("filename",))
+        rows = ((line, cells | {"label": NEGATIVES}) for line, cells in table.rows)
+        listed = listed_clips(path, table._replace(rows=rows), DataPath(path.absolute()), events=False)
+        if not listed:
+            raise InputError(f"--negatives {path}: no rows under the header")
+        return [clip._replace(split="", fold="") for clip in listed]
     if not path.exists():
         raise InputError(f"--negatives {path}: no such file or folder")
     if (path / UNFINISHED).exists():

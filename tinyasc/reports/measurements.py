@@ -14,6 +14,7 @@ from tinyasc.inference.latency import benchmark_on_target
 from tinyasc.models.simpf import SimPF
 from tinyasc.models.trained import trained_model
 from tinyasc.reports import pictures
+from tinyasc.reports.detection import detection
 from tinyasc.reports.quantisation import layer_errors
 from tinyasc.results.footprint import Footprint
 from tinyasc.results.runs import RunFigures
@@ -43,6 +44,7 @@ def measure(run: Run) -> Measured:
     device, no_device = _on_device(graph, verdict["macs"])
     probed = inputs[:: max(1, inputs.size // _PROBED_VALUES)]
     history = run.history()
+    detected = detection(run, graph) if metadata.is_detector and comparison["exported"] else None
     figures: RunFigures = {
         "name": run.name,
         "data": metadata.provenance.data,
@@ -61,11 +63,13 @@ def measure(run: Run) -> Measured:
         "check": verdict,
         "device": device,
         "no_device": no_device,
+        "detection": detected,
     }
     drawn: dict[str, object] = {
         "curves": pictures.learning_curves(history),
         "mistakes": _mistake_pictures(run, comparison["exported"]),
         "inputs": _input_pictures(run, inputs),
+        "detection": detected and pictures.detection_curves(detected),
     }
     return Measured(figures, drawn, run.clip_scores("test") if clips is None else clips)
 

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from tinyasc.results.events import Detection
+
 _MOST_COLUMNS = 500
 _STYLE: Any = {
     "axes.spines.right": False,
@@ -21,7 +23,8 @@ _STYLE: Any = {
     "legend.frameon": False,
     "svg.hashsalt": "tinyasc",
 }
-_CURVES = (("", "Training", "#2563a8"), ("validation_", "Validation", "#d9730d"))
+_BLUE, _ORANGE = "#2563a8", "#d9730d"
+_CURVES = (("", "Training", _BLUE), ("validation_", "Validation", _ORANGE))
 
 
 def learning_curves(history: Sequence[dict[str, Any]]) -> str:
@@ -44,8 +47,42 @@ def learning_curves(history: Sequence[dict[str, Any]]) -> str:
         accuracy.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         if history:
             loss.legend()
-        content = io.BytesIO()
-        figure.savefig(content, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
+        return _svg(figure)
+
+
+def detection_curves(detection: Detection) -> str:
+    """Misses against false alarms as the thresholds move, and recall by noise level."""
+    events, levels = detection["events"], detection["in_noise"]
+    with rc_context(_STYLE):
+        figure = Figure((6.4, 2.7), layout="constrained")
+        trade, noise = figure.subplots(1, 2)
+        hours = events["hours"] if events["false_alarms_per_hour"] else None
+        points = [
+            (each["false_alarms"] / (hours or 1), 1 - each["found"] / max(1, events["events"]))
+            for each in (*events["curve"], events)
+        ]
+        trade.plot(*zip(*points[:-1], strict=True), color=_BLUE, marker=".")
+        trade.plot(*points[-1], "o", color=_ORANGE, label="The file's thresholds")
+        trade.set_xscale("symlog", linthresh=1)
+        trade.xaxis.set_major_formatter("{x:g}")
+        trade.set(title="Events missed", xlabel="False alarms" + " an hour" * bool(hours))
+        trade.set_xlim(-0.1, 1.5 * max(1, *(rate for rate, _ in points)))
+        trade.legend()
+        decibels = [each["decibels"] for each in levels]
+        recalls = [each["recall"] for each in levels]
+        lows, highs = [each["low"] for each in recalls], [each["high"] for each in recalls]
+        noise.fill_between(decibels, lows, highs, color=_BLUE, alpha=0.15, linewidth=0)
+        noise.plot(decibels, [each["value"] for each in recalls], color=_BLUE, marker=".")
+        noise.set(title="Events found in pink noise", xlabel="Loudest quarter second over it, dB")
+        for axes in (trade, noise):
+            axes.set_ylim(-0.02, 1.02)
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        return _svg(figure)
+
+
+def _svg(figure: Figure) -> str:
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
     return _address("image/svg+xml", content)
 
 

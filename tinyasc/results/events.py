@@ -61,6 +61,20 @@ class EventResult(EventScores):
     includes_training_data: bool | None
 
 
+class NoiseLevel(TypedDict):
+    """The recall of events whose loudest quarter second is `decibels` above pink noise."""
+
+    decibels: int
+    recall: Interval
+
+
+class Detection(TypedDict):
+    """A detector's part of the report."""
+
+    events: EventScores
+    in_noise: list[NoiseLevel]
+
+
 class ScanClip(TypedDict):
     """Seconds `start` to `end` of `file`, which begin `at` this second of the folder's audio."""
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Literal, NotRequired, TypedDict
 
 from tinyasc.results.check import CheckResult
+from tinyasc.results.events import Detection
 from tinyasc.results.footprint import Footprint
 from tinyasc.results.scores import Interval, Scores
 
@@ -68,6 +69,7 @@ class RunFigures(TypedDict):
     """One run on its own test clips. Without them `int8` is None, and `float` is from training.
 
     `device` is the benchmark on a Cortex-M4, or None for the reason `no_device`.
+    `detection` is for detectors whose test clips and negatives are still there.
     """
 
     name: str
@@ -86,6 +88,7 @@ class RunFigures(TypedDict):
     check: CheckResult
     device: Footprint | None
     no_device: str | None
+    detection: Detection | None
 
 
 class Standing(TypedDict):
