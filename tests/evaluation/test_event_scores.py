@@ -102,10 +102,10 @@ def test_scores_by_hand(model, tmp_path, cli):
 def test_negatives_alone_and_those_that_the_model_learnt_from(tmp_path, notes, cli):
     path = recording(tmp_path / "heard.wav", 9, [(4, 6, "mid")])
     learnt = leaks.pack(leaks.stretch_table(np.array([file_id(str(path))]), 2, 3))
-    model = write_model(tmp_path / "m.tflite", provenance={"training_audio": learnt}, **detector())
+    model = write_model(tmp_path / "m.tflite", provenance={"negative_audio": learnt}, **detector())
     result = tinyasc.evaluate(model, negatives=[path])
     assert (result["recall"], result["precision"], result["false_alarms"]) == (None, None, 1)
-    assert result["includes_training_data"] and "learnt from 1 of the negatives" in notes.text
+    assert result["includes_training_data"] and "fitted to some of the negatives" in notes.text
     assert "needs 3 minutes" in cli("evaluate", model, "--negatives", path).out
 
 

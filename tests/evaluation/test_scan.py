@@ -89,7 +89,7 @@ def test_corrections_join_the_training_side_of_any_data(model, night, tmp_path, 
     assert new.train.tolist() == [*old.train, *range(len(before), len(after))]
     negatives = load_negatives((), after, new).clips
     assert len(negatives) == len(before.negatives) + 3 - kept
-    assert set(negatives["split"][len(before.negatives) :]) == {"train"}
+    assert set(negatives["split"][len(before.negatives) :]) == {"reviewed"}
     assert set(negatives["absent"]) == {before.classes}
 
 
@@ -109,6 +109,16 @@ def test_a_slip_in_a_review_is_named(model, night, tmp_path, file, text, cause):
     (tmp_path / "data/review" / file).write_text(text)
     with pytest.raises(InputError, match=cause):
         load_manifest(tmp_path / "data")
+
+
+def test_a_guess_is_rejected_though_its_clip_keeps_another(model, tmp_path, notes):
+    path = write(tmp_path / "a.wav", tone("low", seconds=2), tone(seconds=1.8), tone("mid"))
+    assert len(tinyasc.scan(model, path, output=tmp_path / "review")["clips"]) == 1
+    assert not len(load_manifest(tmp_path / "review").negatives)
+    assert "all 2 count as right" in notes.text
+    layouts.write_lines(tmp_path / "review/clips.txt", ["0\t2\tlow"])
+    (span,) = load_manifest(tmp_path / "review").negatives[["start", "end"]].to_numpy()
+    assert span == pytest.approx([2.7, 4.8], abs=0.2)
 
 
 def test_a_review_can_be_the_whole_data(model, night, tmp_path):

@@ -7,7 +7,7 @@ from typing import Annotated, cast
 import typer
 
 from tinyasc.cli.options import DataOption, given
-from tinyasc.cli.output import JsonOption, print_json, print_moments, print_table
+from tinyasc.cli.output import JsonOption, print_json, print_table
 from tinyasc.results.events import EventResult
 from tinyasc.results.scores import EvaluateResult, GroupScores, Interval, MicrophoneScores
 
@@ -93,7 +93,8 @@ def _print_events(result: EventResult) -> None:
     for title, moments in (("Missed", result["missed"]), ("False alarm", result["worst_alarms"])):
         if moments:
             print()
-            print_moments(title, moments[:5])
+            listed = ((each["label"], each["file"], f"{each['start']:.1f}") for each in moments[:5])
+            print_table((title, "In", "At (s)"), listed, left=2)
 
 
 def _interval(found: Interval | None, form: str) -> str:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from tinyasc.results.events import Moment
 from tinyasc.results.scores import Scores
 from tinyasc.text import printable
 
@@ -27,11 +26,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left
             for column, (cell, width) in enumerate(zip(line, widths, strict=True))
         )
         print("  ".join(cells).rstrip())
-
-
-def print_moments(title: str, moments: Iterable[Moment]) -> None:
-    rows = ((m["label"], m["file"], f"{m['start']:.1f}", f"{m['end']:.1f}") for m in moments)
-    print_table((title, "File", "From (s)", "To"), rows, left=2)
 
 
 def print_scores(columns: Mapping[str, Scores]) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tinyasc.cli.output import JsonOption, print_json, print_moments
+from tinyasc.cli.output import JsonOption, print_json, print_table
 from tinyasc.text import printable
 
 
@@ -36,7 +36,18 @@ def scan(
     if not result["clips"]:
         return print("There is nothing new to listen to, so nothing was written.")
     print()
-    print_moments("Heard", (event for clip in result["clips"] for event in clip["events"]))
+    rows = (
+        (
+            event["label"],
+            event["file"],
+            f"{event['start']:.1f}",
+            f"{event['start'] - clip['start'] + clip['at']:.1f}",
+            f"{event['score']:.3f}",
+        )
+        for clip in result["clips"]
+        for event in clip["events"]
+    )
+    print_table(("Heard", "In", "At (s)", f"In {AUDIO}", "Score"), rows, left=2)
     if result["left"]:
         print(f"{result['left']:,} more are left for a scan into another folder beside this one.")
     print(

@@ -16,7 +16,7 @@ from tinyasc.data.layouts.data_path import DataPath
 from tinyasc.data.layouts.manifest_file import COLUMNS, listed_clips
 from tinyasc.data.manifest import Clip, Manifest, clip_rows, clips_fingerprint
 from tinyasc.data.pieces import group_pieces
-from tinyasc.data.splits import SIDES, Split
+from tinyasc.data.splits import REVIEWED, SIDES, Split
 from tinyasc.data.tables import read_table
 from tinyasc.errors import InputError
 
@@ -37,6 +37,7 @@ def load_negatives(
 
     Files that `data` lists are taken as it describes them. With `split`, the column `split` names
     the side that has a clip's recording or speaker, and is empty for a clip that is on none.
+    It is `REVIEWED` for what the user rejected after a scan, which only trains.
     The column `absent` has the classes that a clip is known to lack: all, but for `-owl` and such.
     """
     classes = data.classes if data else ()
@@ -103,7 +104,9 @@ def _sides(negatives: pd.DataFrame, data: Manifest, split: Split) -> Iterator[st
     by_group = dict(zip(placed["group"], placed["side"], strict=True))  # the test side wins
     by_file = dict(list(placed[placed["path"].isin(negatives["path"])].groupby("path")))
     for row in negatives.itertuples():
-        if (near := by_file.get(row.path)) is not None:
+        if row.split == REVIEWED:
+            yield REVIEWED
+        elif (near := by_file.get(row.path)) is not None:
             gaps = np.maximum(
                 near["start"].to_numpy() - row.end, row.start - near["end"].to_numpy()
             )

@@ -89,13 +89,15 @@ def score_events(
 
 
 def learnt_negatives(negatives: Manifest, metadata: Metadata) -> list[str]:
-    """The names of those that the model is known to have learnt from, by their files' bytes."""
+    """The names of those that the model is known to have met in training, by their files' bytes."""
     clips = negatives.clips
-    if not (metadata.provenance.training_audio and len(clips)):
+    provenance = metadata.provenance
+    packed = [each for each in (provenance.training_audio, provenance.negative_audio) if each]
+    if not (packed and len(clips)):
         return []
     ids = np.array([file_id(path) for path in clips["path"]], np.int64)
     stretches = leaks.stretch_table(ids, clips["start"], clips["end"])
-    met = leaks.overlapping(stretches, leaks.unpack(metadata.provenance.training_audio))
+    met = leaks.overlapping(stretches, pd.concat(map(leaks.unpack, packed)))
     return clips["filename"].iloc[met].tolist()
 
 

@@ -129,7 +129,7 @@ def _evaluate_events(
         held_out.warn_unless_held_out(selection, manifest, provenance)
     if learnt := learnt_negatives(negatives, classifier.metadata):
         logger.warning(
-            f"warning: the model learnt from {len(learnt):,} of the negatives, such as "
+            f"warning: the model or its thresholds were fitted to some of the negatives, such as "
             f"{learnt[0]}, so it has too few false alarms here"
         )
     return {

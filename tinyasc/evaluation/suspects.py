@@ -25,7 +25,6 @@ from tinyasc.settings.metadata import Metadata
 
 _NEAR = 2.0  # logits below a threshold
 _LONGEST_LABEL = 5.0  # seconds
-_MARGIN = 1.0  # seconds before and after a label
 
 logger = logging.getLogger(__name__)
 
@@ -125,7 +124,7 @@ def _clips(
     for recording, label, start, end, score in rows.tolist():
         file, length = paths[recording], float(seconds[recording])
         start, end = round(start, 3), round(min(end, length), 3)
-        first, last = round(max(0.0, start - _MARGIN), 3), round(min(end + _MARGIN, length), 3)
+        first, last = round(max(0.0, start - reviews.MARGIN), 3), round(min(end + reviews.MARGIN, length), 3)
         if not clips or clips[-1]["file"] != file or clips[-1]["end"] < first:
             at = sum(clip["end"] - clip["start"] + reviews.GAP_SECONDS for clip in clips)
             clips.append(ScanClip(file=file, start=first, end=last, at=round(at, 3), events=[]))

@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import chain, compress
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from tinyasc.audio.decoding import stated_seconds
 from tinyasc.audio.folders import is_hidden
 from tinyasc.data.layouts.data_path import DataPath
@@ -18,8 +20,8 @@ from tinyasc.errors import InputError
 from tinyasc.results.events import ScanClip
 
 RECORD, AUDIO, TRACK = "tinyasc-scan.json", "clips.wav", "clips.txt"
-GAP_SECONDS = 0.5
-"""The silence after each clip."""
+MARGIN, GAP_SECONDS = 1.0, 0.5
+"""The seconds of sound before and after a label, and of silence after a clip."""
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +35,7 @@ def find_reviews(folder: Path) -> list[Path]:
 def scanned_clips(review: Path) -> list[ScanClip]:
     """What `scan` put into a folder, and where it came from."""
     try:
-        return [
-            ScanClip(
-                file=str(clip["file"]),
-                start=float(clip["start"]),
-                end=float(clip["end"]),
-                at=float(clip["at"]),
-                events=list(clip["events"]),
-            )
-            for clip in json.loads(read_text(review / RECORD))["clips"]
-        ]
+        return TypeAdapter(list[ScanClip]).validate_python(json.loads(read_text(review / RECORD))["clips"])
     except ValueError, LookupError, TypeError:
         raise InputError(f"{review / RECORD}: damaged; it should be as `scan` wrote it") from None
 
@@ -56,7 +49,7 @@ def with_reviews(rest: Manifest | None, reviews: Sequence[Path], folder: Path) -
     for review in reviews:
         events, others = _read_review(review, folder)
         marked += [clip._replace(split=REVIEWED if rest else "") for clip in events]
-        rejected += [clip._replace(split="train") for clip in others]
+        rejected += others
     if rest is None:
         if not marked:
             raise InputError(f"{folder}: no label is left; put it into the folder of your data")
@@ -73,7 +66,7 @@ def with_reviews(rest: Manifest | None, reviews: Sequence[Path], folder: Path) -
 
 
 def _read_review(review: Path, folder: Path) -> tuple[list[Clip], list[Clip]]:
-    """The labelled events, and the clips that no label touches."""
+    """The labelled events, and the clips, or the guesses in them, that no label touches."""
     tracks = [
         path for path in review.glob("*.txt", case_sensitive=False) if not is_hidden(path.name)
     ]
@@ -90,14 +83,31 @@ def _read_review(review: Path, folder: Path) -> tuple[list[Clip], list[Clip]]:
     marks = merged(listed_clips(tracks[0], table, DataPath(folder), events=True, recording=name))
     if late := [mark for mark in marks if mark.start >= length]:
         raise InputError(f"{tracks[0]}: a label at {late[0].start:g} s is after the end of {AUDIO}")
+    guesses = [_guesses(clip) for clip in scanned]
+
+    def is_free(span: tuple[float, float]) -> bool:
+        return not any(mark.start < span[1] and span[0] < mark.end for mark in marks)
+
     rejected = [
-        Clip(str(review / AUDIO), name, (), name, start=start, end=end)
-        for start, end in spans
-        if not any(mark.start < end and start < mark.end for mark in marks)
+        Clip(str(review / AUDIO), name, (), name, REVIEWED, start=start, end=end)
+        for span, parts in zip(spans, guesses, strict=True)
+        for start, end in ([span] if is_free(span) else filter(is_free, parts))
     ]
     events = [mark for mark in marks if mark.labels]
-    log.info("%s: %d labelled, and %d clips rejected", review, len(events), len(rejected))
+    if not rejected and len(events) == sum(map(len, guesses)):
+        log.warning("%s: no label was deleted, so all %d count as right", tracks[0], len(events))
+    else:
+        log.info("%s: %d events kept, and %d rejected", review, len(events), len(rejected))
     return events, rejected
+
+
+def _guesses(clip: ScanClip) -> list[tuple[float, float]]:
+    """Where the labels that `scan` wrote lay in the folder's audio, with their margins."""
+    shift, first, last = clip["at"] - clip["start"], clip["start"], clip["end"]
+    return [
+        (max(first, each["start"] - MARGIN) + shift, min(last, each["end"] + MARGIN) + shift)
+        for each in clip["events"]
+    ]
 
 
 def _require_known(marked: Sequence[Clip], rest: Manifest) -> None:
