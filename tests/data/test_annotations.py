@@ -216,7 +216,10 @@ def test_urbansound_clips_are_whole(load, tmp_path, table, audio):
     [
         ({"z.txt": TRACK}, "z.txt: no recording has its name"),
         ({"a.txt": "2\t1\towl"}, "a.txt, line 1: the end, 1 s, is not after"),
-        ({"a.txt": TRACK, "b c.txt": "a note"}, "b c.txt, line 1: expected start, end, label with tabs"),
+        (
+            {"a.txt": TRACK, "b c.txt": "a note"},
+            "b c.txt, line 1: expected start, end, label with tabs",
+        ),
         ({"a.txt": f"{RAVEN}\tCall\n1\tView\t1\t1\t2\t0\towl"}, "name its column `label`"),
         ({"t.txt": "Begin Time\tEnd Time\tBegin File\n1\t2\ta.wav\n7\t8\tb c.wav"}, "File Offset"),
         ({"e.json": '[{"annotations": []'}, "e.json: not an export of Label Studio"),

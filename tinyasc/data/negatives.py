@@ -75,7 +75,9 @@ def _listed(path: Path) -> list[Clip]:
     if path.suffix.lower() in (".csv", ".tsv") and path.is_file():
         table = read_table(path, COLUMNS, ("filename",))
         rows = ((line, cells | {"label": NEGATIVES}) for line, cells in table.rows)
-        listed = listed_clips(path, table._replace(rows=rows), DataPath(path.absolute()), events=False)
+        listed = listed_clips(
+            path, table._replace(rows=rows), DataPath(path.absolute()), events=False
+        )
         if not listed:
             raise InputError(f"--negatives {path}: no rows under the header")
         return [clip._replace(split="", fold="") for clip in listed]

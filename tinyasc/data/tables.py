@@ -110,7 +110,9 @@ def _rows(
             if row and cells[len(row) - 1].endswith(_LAST_LINE):
                 break
             if not skip and len(row) == 1 and cells[0]:
-                raise InputError(f"{path}, line {number}: expected {', '.join(header)} with tabs between")
+                raise InputError(
+                    f"{path}, line {number}: expected {', '.join(header)} with tabs between"
+                )
             if any(cells[width:]):
                 raise InputError(
                     f"{path}, line {number}: more cells than the header has; "

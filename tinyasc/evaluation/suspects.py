@@ -124,7 +124,10 @@ def _clips(
     for recording, label, start, end, score in rows.tolist():
         file, length = paths[recording], float(seconds[recording])
         start, end = round(start, 3), round(min(end, length), 3)
-        first, last = round(max(0.0, start - reviews.MARGIN), 3), round(min(end + reviews.MARGIN, length), 3)
+        first, last = (
+            round(max(0.0, start - reviews.MARGIN), 3),
+            round(min(end + reviews.MARGIN, length), 3),
+        )
         if not clips or clips[-1]["file"] != file or clips[-1]["end"] < first:
             at = sum(clip["end"] - clip["start"] + reviews.GAP_SECONDS for clip in clips)
             clips.append(ScanClip(file=file, start=first, end=last, at=round(at, 3), events=[]))

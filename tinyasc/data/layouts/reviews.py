@@ -35,7 +35,9 @@ def find_reviews(folder: Path) -> list[Path]:
 def scanned_clips(review: Path) -> list[ScanClip]:
     """What `scan` put into a folder, and where it came from."""
     try:
-        return TypeAdapter(list[ScanClip]).validate_python(json.loads(read_text(review / RECORD))["clips"])
+        return TypeAdapter(list[ScanClip]).validate_python(
+            json.loads(read_text(review / RECORD))["clips"]
+        )
     except ValueError, LookupError, TypeError:
         raise InputError(f"{review / RECORD}: damaged; it should be as `scan` wrote it") from None
 
