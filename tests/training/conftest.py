@@ -26,7 +26,14 @@ def tones(tmp_path_factory):
 def small(tones):
     """Options of a run that takes a moment."""
     features = {"sample_rate": RATE, "bands": 16, "frames": 12}
-    return {"data": tones, "filters": 8, "epochs": 12, "batch_size": 8, **features}
+    return {
+        "data": tones,
+        "task": "classify",
+        "filters": 8,
+        "epochs": 12,
+        "batch_size": 8,
+        **features,
+    }
 
 
 @pytest.fixture(scope="session")

@@ -59,7 +59,7 @@ def test_an_interrupted_pretraining_ends_on_the_same_weights(
 
 def test_training_starts_from_the_file_and_mixes_in_the_users_noise(pretrained, tones, tmp_path):
     soundfile.write("hum.wav", np.sin(np.arange(8000) / 20) / 4, 8000)
-    start = {"start_from": pretrained["weights"], "noise": "hum.wav"}
+    start = {"start_from": pretrained["weights"], "noise": "hum.wav", "task": "classify"}
     with pytest.raises(
         tinyasc.InputError, match=r"own\.npz: it was trained on . of this run's test"
     ):
@@ -76,7 +76,9 @@ def test_training_starts_from_the_file_and_mixes_in_the_users_noise(pretrained, 
 
 
 def test_a_run_goes_on_from_another(run, small):
-    result = tinyasc.train(small["data"], start_from=run, epochs=1, learning_rate=1e-6)
+    result = tinyasc.train(
+        small["data"], start_from=run, task="classify", epochs=1, learning_rate=1e-6
+    )
     ours, theirs = open_run(result["run"]), open_run(run)
     assert ours.record.metadata.features == theirs.record.metadata.features
     np.testing.assert_allclose(ours.weights()[0], theirs.weights()[0], atol=1e-4)

@@ -6,8 +6,7 @@ import soundfile
 from tinyasc.audio.logmel import log_mel
 from tinyasc.audio.windows import window_levels
 from tinyasc.settings.features import FeatureSettings
-from tinyasc.training import acoustics
-from tinyasc.training.acoustics import Acoustics
+from tinyasc.training.acoustics import MILD, Acoustics
 from tinyasc.training.augmentation import turn_down
 from tinyasc.training.sounds import Sounds, Span
 
@@ -21,9 +20,11 @@ def sounds_of(*recordings):
     return Sounds([Span(f"{index}.wav") for index in range(len(recordings))], 8000)
 
 
-def only(monkeypatch, *, room=0, noise=0):
-    monkeypatch.setattr(acoustics, "ROOM_SHARE", room)
-    monkeypatch.setattr(acoustics, "NOISE_SHARE", noise)
+def only(*, room_share=0, noise_share=0, **given):
+    conditions = MILD._replace(
+        room_share=room_share, noise_share=noise_share, noise_below_db=(0, 0)
+    )
+    return Acoustics(FEATURES, 21, conditions=conditions, **given)
 
 
 def heard(made, sounds, speed=1):
@@ -37,25 +38,21 @@ def test_a_cut_has_the_sounds_level_and_zeros_outside_it():
     assert not sounds.cut(0, 24000, 50).any()
 
 
-def test_without_room_or_noise_a_window_is_the_cached_one(monkeypatch):
-    only(monkeypatch)
-    found = heard(Acoustics(FEATURES, 21), sounds_of(NOISE))
+def test_without_room_or_noise_a_window_is_the_cached_one():
+    found = heard(only(), sounds_of(NOISE))
     np.testing.assert_allclose(found, log_mel(NOISE, FEATURES)[65:86], atol=0.02)
 
 
-def test_a_room_equals_convolution(monkeypatch):
-    only(monkeypatch, room=1)
+def test_a_room_equals_convolution():
     room = np.r_[1, NOISE[:2000] * np.geomspace(3, 0.01, 2000)].astype(np.float32)
     echoing = scipy.signal.fftconvolve(NOISE, room / np.linalg.norm(room)).astype(np.float32)
-    found = heard(Acoustics(FEATURES, 21, rooms=[room]), sounds_of(NOISE))
+    found = heard(only(room_share=1, rooms=[room]), sounds_of(NOISE))
     np.testing.assert_allclose(found, log_mel(echoing, FEATURES)[65:86], atol=0.02)
 
 
-def test_noise_lies_as_far_below_as_drawn(monkeypatch):
-    only(monkeypatch, noise=1)
-    monkeypatch.setattr(acoustics, "NOISE_BELOW_DB", (0, 0))
+def test_noise_lies_as_far_below_as_drawn():
     tone = np.sin(np.arange(24000)).astype(np.float32) * 0.1
-    found = heard(Acoustics(FEATURES, 21, noise=sounds_of(NOISE[:900])), sounds_of(tone))
+    found = heard(only(noise_share=1, noise=sounds_of(NOISE[:900])), sounds_of(tone))
     assert window_levels(found, FEATURES) == pytest.approx(-20, abs=0.5)
 
 

@@ -124,7 +124,9 @@ def _levels(heard: Hearing, metadata: Metadata) -> np.ndarray:
 def _curve(
     levels: np.ndarray, metadata: Metadata, hours: float, rates: list[float], sure: float
 ) -> dict[float, tuple[float, ...]]:
-    """Each rate's thresholds. A few peaks over `sure` are taken for the user's own sounds."""
+    """Each rate's thresholds. A few peaks over `sure`, or far beyond the tail, are taken for the
+    user's own sounds.
+    """
     features = metadata.features
     block = max(1, round(_PEAK_SECONDS / (features.stride * features.hop_seconds)))
     peaks = np.maximum.reduceat(levels, np.arange(0, len(levels), block))
@@ -134,11 +136,10 @@ def _curve(
     leads = leads.clip(leads.max() - 6)
     offsets = (leads - leads.mean()) / 2
     ranked = np.sort((peaks - offsets).max(axis=1))[::-1]
-    ranked = ranked[min(count // 3, int((ranked > sure).sum())) :]
-    # The spread leaves out the highest sixth, where one odd sound would decide.
-    top = count // 6
-    spacings = -np.diff(ranked[top : count + 1]) * np.arange(top + 1, count + 1)
-    spread = float(np.clip(spacings.mean(), 0.4, 2.5))
+    top = count // 6  # left out of the fit, as one odd sound would decide there
+    beyond = min(sure, ranked[top] + _spread(ranked, top, count) * np.log(10 * (top + 1)))
+    ranked = ranked[min(count // 3, int((ranked > beyond).sum())) :]
+    spread = _spread(ranked, top, count)
     curve = {}
     for rate in rates:
         level = ranked[top] + spread * np.log((top + 1) / (rate * hours))
@@ -148,6 +149,12 @@ def _curve(
         usual = (UNMEASURED_LOGIT - np.log(rate)) * max(0, 1 - hours / _ENOUGH_HOURS)
         curve[rate] = tuple(sigmoid(np.maximum(level + offsets, usual).clip(*_LOGITS)).tolist())
     return curve
+
+
+def _spread(ranked: np.ndarray, first: int, last: int) -> float:
+    """The scale of the exponential law that is likeliest to give these ranks of falling peaks."""
+    spacings = -np.diff(ranked[first : last + 1]) * np.arange(first + 1, last + 1)
+    return float(np.clip(spacings.mean(), 0.4, 2.5))
 
 
 def _pause(events: Sequence[tuple[int, Hearing]], metadata: Metadata) -> float:

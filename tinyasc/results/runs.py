@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Mapping
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, TypedDict
 
 from tinyasc.results.check import CheckResult
 from tinyasc.results.events import Detection
@@ -21,7 +21,7 @@ class TrainResult(TypedDict):
     synthetic: bool
     model: str
     recipe: str
-    task: NotRequired[str]
+    task: str
     test_fold: str | None
     epochs: int
     temperature: float

@@ -109,7 +109,7 @@ def read_run(folder: Path) -> Run:
         path = folder / OPERATING_POINT
         with reading(path):
             record = record.at(OperatingPoint.model_validate_json(path.read_bytes()))
-    return Run(folder, record, result | {"run": str(folder)})
+    return Run(folder, record, {"task": "classify"} | result | {"run": str(folder)})
 
 
 def read_record(folder: Path) -> RunRecord:

@@ -34,7 +34,7 @@ def finish_detector(
     metadata, settings, point = record.metadata, record.settings, record.metadata.operating_point
     spans = held_out.clips[["path", "group", "start", "end"]]
     suspects = set_aside.assign(side="train")
-    if (spans["end"] - spans["start"]).sum() / 3600 < FEWEST_HOURS:
+    if held_out.hours < FEWEST_HOURS:
         logger.warning(
             "The rate of false alarms was not measured, as that needs six minutes of negatives or "
             "more: give --negatives, or run `tinyasc data download negatives`"

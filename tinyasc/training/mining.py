@@ -23,9 +23,10 @@ from tinyasc.training.surroundings import ClipSounds
 HARD_SHARE = 0.5
 _SHARES = {"recorded": 0.8, "generated": 0.15, "pauses": 0.05}
 _HARDEST = 0.04  # of a pool
-_LOOKS = 4  # how often a training goes through all of a pool
+_LOOKS = 2  # how often a training goes through all of a pool
 _MOST_SPOTS, _MOST_GENERATED = 40_000, 900
-_SUSPECTS_AN_HOUR = 10
+_SUSPECTS_AN_HOUR, _SUSPECT_SECONDS, _OWN_SPOTS = 6, 5, 32
+_NEW, _BARRED = 1e3, -1e3  # hardness
 _SILENT = 1e-10
 _AT_ONCE = 256
 
@@ -46,55 +47,44 @@ class Pool:
     @cached_property
     def hardness(self) -> tf.Variable:
         """Each spot's highest logit when it was last heard. A checkpoint holds it."""
-        return tf.Variable(np.zeros(len(self.clips), np.float32), trainable=False)
+        return tf.Variable(np.full(len(self.clips), _NEW, np.float32), trainable=False)
 
 
 class Mining:
     """Pools of recorded negatives, generated ones and the pauses in the training clips.
 
-    `examples` is how many negatives the whole training will ask for.
+    `examples` is how many negatives the whole training will ask for. The few recorded spots that
+    score as the classes' own clips do are suspects, and are not learnt while that lasts.
     """
 
     def __init__(self, prepared: Prepared, logits_of: LogitsOf, examples: int) -> None:
         self._prepared, self._logits_of, self._examples = prepared, logits_of, examples
-        count = int(np.clip(examples // 12, 9, _MOST_GENERATED))
+        self._recorded = _recorded(prepared, min(_MOST_SPOTS, examples))
         pools = {
-            "recorded": _recorded(prepared, min(_MOST_SPOTS, examples)),
-            "generated": _generated(prepared, count),
+            "recorded": self._recorded,
+            "generated": _generated(prepared, int(np.clip(examples // 25, 9, _MOST_GENERATED))),
             "pauses": _pauses(prepared),
         }
         self._pools = {name: pool for name, pool in pools.items() if len(pool.clips)}
-        self._barred = {name: np.zeros(len(pool.clips), bool) for name, pool in self._pools.items()}
-        self._chances: dict[str, np.ndarray] = {}
-        self._weigh()
+        self._chances = {name: _chances(pool, 0) for name, pool in self._pools.items()}
 
     @property
     def state(self) -> list[tf.Variable]:
         return [pool.hardness for pool in self._pools.values()]
 
-    def begin(self, typical: np.ndarray | None) -> pd.DataFrame:
-        """Hear every spot. Returns the moments that are set aside, with `label` and `logit`.
-
-        They are the few recorded ones with a logit over a class's `typical` (classes,) one.
-        """
-        found = []
-        for name, pool in self._pools.items():
-            logits = self._heard(pool, np.arange(len(pool.clips)))
-            pool.hardness.assign(logits.max(axis=1))
-            if name == "recorded" and typical is not None:
-                found = self._set_aside(pool, logits, typical)
-        return pd.DataFrame(found, columns=["path", "seconds", "label", "logit"])
-
     def refresh(self, asked: int, random: Random) -> None:
-        """Hear again the hardest spots and some others, before an epoch of `asked` negatives."""
-        for pool in self._pools.values():
+        """Before an epoch of `asked` negatives: hear the hardest spots again, and some others."""
+        for name, pool in self._pools.items():
             hardness = pool.hardness.numpy()
             count = min(len(hardness), 1 + _LOOKS * len(hardness) * asked // self._examples)
-            hardest = np.argsort(-hardness)[: count // 2]
-            spots = np.union1d(hardest, random.choice(len(hardness), count, replace=False))
+            spots = np.union1d(
+                np.argsort(-hardness, kind="stable")[: max(count // 2, (hardness == _NEW).sum())],
+                random.choice(len(hardness), count, replace=False),
+            )
             hardness[spots] = self._heard(pool, spots).max(axis=1)
             pool.hardness.assign(hardness)
-        self._weigh()
+            barred = self._suspects(pool)[1] if name == "recorded" else None
+            self._chances[name] = _chances(pool, HARD_SHARE, barred)
 
     def windows(self, count: int, random: Random) -> np.ndarray:
         """Log-mel windows (count, frames, bands), in surroundings as the positives are."""
@@ -102,27 +92,50 @@ class Mining:
         shares, made = np.array([_SHARES[name] for name in self._pools]), []
         sizes = random.multinomial(count, shares / shares.sum())
         for (name, pool), size in zip(self._pools.items(), sizes, strict=True):
-            spots = random.choice(len(pool.clips), size, p=self._chances[name])
-            draw = draw_around(
-                pool.features, pool.clips[spots], pool.middles[spots], recipe, random
-            )
+            spots = np.searchsorted(self._chances[name], random.random(size))
+            clips, middles = pool.clips[spots], pool.middles[spots]
+            draw = draw_around(pool.features, clips, middles, recipe, random)
             made.append(draw.windows(pool.features))
             if surroundings:
                 share = recipe.surroundings_share
-                surroundings.remake(made[-1], draw.clips, draw, share, random, pool.sounds)
+                surroundings.remake(made[-1], clips, draw, share, random, pool.sounds)
         return np.concatenate(made)
 
-    def _weigh(self) -> None:
-        for name, pool in self._pools.items():
-            hardness = np.where(self._barred[name], -np.inf, pool.hardness.numpy())
-            ranks = np.argsort(np.argsort(-hardness, kind="stable"))
-            hard = np.exp(-ranks / (_HARDEST * len(ranks) + 1)) * (hardness > -1e3) + 1e-12
-            plain = (pool.absent.all(axis=1)[pool.clips] & ~self._barred[name]) + 1e-12
-            chances = HARD_SHARE * hard / hard.sum() + (1 - HARD_SHARE) * plain / plain.sum()
-            self._chances[name] = chances
+    def suspects(self) -> pd.DataFrame:
+        """The `path`, `seconds`, `label` and `logit` of those that the network now has."""
+        pool, found = self._recorded, []
+        for spot in self._suspects(pool)[0] if len(pool.clips) else ():
+            clip = self._prepared.negatives.clips.iloc[pool.clips[spot]]
+            seconds = clip["start"] + pool.middles[spot] * pool.features.settings.hop_seconds
+            (logits,) = self._heard(pool, np.array([spot]))
+            found.append((clip["path"], seconds, logits.argmax(), logits.max()))
+        return pd.DataFrame(found, columns=["path", "seconds", "label", "logit"])
+
+    def _suspects(self, pool: Pool) -> tuple[list[int], np.ndarray]:
+        """The spots, and a mask of them and their neighbours."""
+        negatives, own = self._prepared.negatives, self._own
+        usual = np.quantile(self._heard(own, np.arange(len(own.clips))).max(axis=1), 0.25)
+        excess = np.where(rejected(negatives.clips)[pool.clips], 0, pool.hardness.numpy() - usual)
+        reach = _SUSPECT_SECONDS / pool.features.settings.hop_seconds
+        found, barred = list[int](), np.zeros(len(excess), bool)
+        while len(found) < _SUSPECTS_AN_HOUR * negatives.hours and excess.max() > 0:
+            found.append(spot := int(excess.argmax()))
+            near = np.abs(pool.middles - pool.middles[spot]) < reach
+            barred |= near & (pool.clips == pool.clips[spot])
+            excess[barred] = 0
+        return found, barred
+
+    @cached_property
+    def _own(self) -> Pool:
+        """A few spots of the classes' own sounds."""
+        prepared, random = self._prepared, np.random.default_rng(0)
+        clips = random.choice(prepared.split.train, _OWN_SPOTS)
+        middles = np.array([random.choice(prepared.activities[clip].active) for clip in clips])
+        absent = _none_in(len(prepared.features), prepared)
+        return Pool(prepared.features, prepared.sounds, clips, middles, absent)
 
     def _heard(self, pool: Pool, spots: np.ndarray) -> np.ndarray:
-        """Logits (spots, classes); far down where the top class may really be in the clip."""
+        """Logits (spots, classes); `_BARRED` where the top class may really be in the clip."""
         features, metadata = pool.features, self._prepared.record.metadata
         frames, clips = features.settings.frames, pool.clips[spots]
         firsts = (pool.middles[spots] - frames // 2).clip(0, features.lengths[clips] - frames)
@@ -130,22 +143,19 @@ class Mining:
         inputs = (metadata.normalisation.apply(features.gather(rows)) for rows in batches)
         logits = np.concatenate([self._logits_of(each) for each in inputs])
         absent = pool.absent[clips] & [label != metadata.background for label in metadata.labels]
-        return np.where(absent[np.arange(len(spots)), logits.argmax(axis=1), None], logits, -1e3)
+        is_wrong = absent[np.arange(len(spots)), logits.argmax(axis=1), None]
+        return np.where(is_wrong, logits, _BARRED)
 
-    def _set_aside(self, pool: Pool, logits: np.ndarray, typical: np.ndarray) -> list[tuple]:
-        negatives, hop = self._prepared.negatives.clips, pool.features.settings.hop_seconds
-        most = _SUSPECTS_AN_HOUR * (negatives["end"] - negatives["start"]).sum() / 3600
-        excess, barred = (logits - typical).max(axis=1), self._barred["recorded"]
-        found: list[tuple] = []
-        excess[rejected(negatives)[pool.clips]] = 0
-        for spot in np.argsort(-excess)[: (excess > 0).sum()]:
-            if not barred[spot] and len(found) < most:
-                near = np.abs(pool.middles - pool.middles[spot]) * hop < 5
-                barred |= near & (pool.clips == pool.clips[spot])
-                clip, label = negatives.iloc[pool.clips[spot]], logits[spot].argmax()
-                seconds = clip["start"] + pool.middles[spot] * hop
-                found.append((clip["path"], seconds, label, logits[spot, label]))
-        return found
+
+def _chances(pool: Pool, hard_share: float, barred: np.ndarray | None = None) -> np.ndarray:
+    """Cumulative, for each spot: `hard_share` of them by rank, and the rest evenly."""
+    allowed = np.ones(len(pool.clips), bool) if barred is None else ~barred
+    hardness = np.where(allowed, pool.hardness.numpy(), _BARRED)
+    ranks = np.argsort(np.argsort(-hardness, kind="stable"))
+    hard = np.exp(-ranks / (_HARDEST * len(ranks) + 1)) * (hardness > _BARRED) + 1e-12
+    plain = (pool.absent.all(axis=1)[pool.clips] & allowed) + 1e-12
+    sums = np.cumsum(hard_share * hard / hard.sum() + (1 - hard_share) * plain / plain.sum())
+    return sums / sums[-1]
 
 
 def _recorded(prepared: Prepared, most: int) -> Pool:

@@ -39,6 +39,10 @@ class Negatives:
         return replace(self, clips=self.clips.iloc[rows], features=self.features.select(rows))
 
     @property
+    def hours(self) -> float:
+        return float((self.clips["end"] - self.clips["start"]).sum()) / 3600
+
+    @property
     def stretches(self) -> pd.DataFrame:
         """Their places in their files, as the leak guards list audio."""
         return leaks.stretch_table(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import compress, islice
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -82,9 +82,6 @@ class Training:
             take_start(model, start, record.metadata.labels, epochs_of_it)
             if record.recipe.fine_tuning:
                 fix_statistics(model)
-        set_aside = None
-        if self._mining:
-            set_aside = self._mining.begin(self._typical_logits() if start else None)
         learner = self._learner(model, model.weights)
         self._fit("train", learner, first, split.train)
         epochs = len(self.history)
@@ -107,6 +104,7 @@ class Training:
         # The last two weights are the kernel and the bias of the logits.
         weights[-2:] = [weight / np.float32(temperature) for weight in weights[-2:]]
         model.set_weights(weights)
+        set_aside = self._mining.suspects() if self._mining else None
         return Trained(weights, self._logits_of, self.history, temperature, *validation, set_aside)
 
     def calibration(self) -> np.ndarray:
@@ -129,14 +127,6 @@ class Training:
             return None
         steps = (recipe.epochs or 1) * steps_per_epoch(prepared.training, recipe)
         return Mining(prepared, self._logits_of, steps * self._negatives_a_batch)
-
-    def _typical_logits(self) -> np.ndarray:
-        """Each class's median logit on its own examples."""
-        batches = islice(self._batches(self.prepared.split.train)(np.random.default_rng(0)), 16)
-        heard = [(self._logits_of(inputs), targets) for inputs, targets in batches]
-        logits, targets = map(np.concatenate, zip(*heard, strict=True))
-        own = np.ma.masked_array(logits, targets[:, : logits.shape[1]] < 0.5)
-        return np.ma.median(own, axis=0).filled(np.inf)
 
     @cached_property
     def _logits_of(self) -> LogitsOf:

@@ -132,10 +132,7 @@ def _announce(prepared: Prepared, folder: Path, cost: CheckResult) -> None:
         f"{cost['macs']:,} MACs"
     )
     if settings.task == "detect":
-        hours = [
-            (each.clips["end"] - each.clips["start"]).sum() / 3600
-            for each in (prepared.negatives, prepared.held_out_negatives)
-        ]
+        hours = prepared.negatives.hours, prepared.held_out_negatives.hours
         given = f"{hours[0]:.2f} hours of negatives, and {hours[1]:.2f} held out"
         logger.info(f"Task: detect, against {given if any(hours) else 'generated sound only'}")
     else:
