@@ -42,6 +42,10 @@ def placeholders(tmp_path_factory):
         layouts.class_folders(Path("evaluation-set"), ["audio"], files=2)
         layouts.write_sound(Path("dog.wav"), 0, seconds=2)
         layouts.write_sound(Path("night.wav"), 1, seconds=5)
+        layouts.class_folders(Path("sounds"), ["doorbell"], files=3)
+        for name in ("ring", "marked/day", "house/day"):
+            layouts.write_sound(Path(f"{name}.wav"), int("house" in name), seconds=2)
+        layouts.write_lines(Path("marked/day.txt"), ["0\t1\tdoorbell"])
         # A folder comes before the known data set of its name.
         for name in ("esc10", "esc50", "tau2022"):
             getattr(layouts, name)(Path(name))

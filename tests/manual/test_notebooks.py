@@ -9,7 +9,11 @@ from nbclient import NotebookClient
 import tinyasc
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
-SHORTCUTS = {"epochs=20": "epochs=3", 'model = "ascnet-s"': r'model = "convsep"\nfilters = 4'}
+SHORTCUTS = {
+    "=1, epochs=20": "=1, epochs=1",
+    "epochs=20": "epochs=3",
+    'model = "ascnet-s"': r'model = "convsep"\nfilters = 4',
+}
 
 
 def code_cells(notebook):
@@ -28,18 +32,18 @@ def test_a_notebook_is_stored_without_outputs_and_uses_only_the_public_api(path)
 
 
 def test_the_notebooks_run_and_draw(tmp_path):
-    """In one folder, as a reader runs them, so that the last finds the run of the first."""
-    assert NOTEBOOKS
+    """In one folder, so that they share a run, and in one kernel, to load TensorFlow once."""
+    joined = nbformat.v4.new_notebook()
     for path in NOTEBOOKS:
-        notebook = nbformat.read(path, as_version=4)
-        for cell in code_cells(notebook):
-            for written, quicker in SHORTCUTS.items():
-                cell.source = cell.source.replace(written, quicker)
-        client = NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
-        client.execute(env=os.environ | {"IPYTHONDIR": str(tmp_path / "runs" / "ipython")})
-        nbformat.write(notebook, tmp_path / "runs" / path.name)
-        for cell in code_cells(notebook):
-            pictures = [each for each in cell.outputs if "image/png" in each.get("data", {})]
-            assert len(pictures) == cell.source.count("plt.show()"), cell.source
+        sources = ["%reset -f", *(cell.source for cell in code_cells(nbformat.read(path, 4)))]
+        for written, quicker in SHORTCUTS.items():
+            sources = [source.replace(written, quicker) for source in sources]
+        joined.cells += map(nbformat.v4.new_code_cell, sources)
+    client = NotebookClient(joined, resources={"metadata": {"path": tmp_path}})
+    client.execute(env=os.environ | {"IPYTHONDIR": str(tmp_path / "runs" / "ipython")})
+    for cell in joined.cells:
+        pictures = [each for each in cell.outputs if "image/png" in each.get("data", {})]
+        assert len(pictures) == cell.source.count("plt.show()"), cell.source
     assert [entry.name for entry in tmp_path.iterdir()] == ["runs"]
-    assert (tmp_path / "runs" / "firmware" / "CMakeLists.txt").is_file()
+    for package in ("firmware", "door/firmware"):
+        assert (tmp_path / "runs" / package / "CMakeLists.txt").is_file()

@@ -3,14 +3,18 @@ import contextlib
 import io
 import shutil
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
 
 import tinyasc
-from tests.tones import RATE, tone, write
+from tests.tones import RATE, detector, tone, write, write_model
+from tinyasc.reports.detection import detection
 from tinyasc.reports.page import render_page
+from tinyasc.reports.pictures import detection_curves
+from tinyasc.tflite.reader import read_graph
 
 LABELS = {"low": "<script>alert(1)</script>", "mid": '"><img src=x> &amp;', "high": "$é^{{ 1 }}$"}
 
@@ -132,6 +136,27 @@ def test_many_classes_and_several_labels(written):
     assert {"0.123", "0.456"} <= set(
         texts(multi_label=True, confusion=None, by_class=by_class, map=0.456)
     )
+
+
+def test_a_detector_has_its_events_and_loses_them_in_noise(result, tmp_path):
+    names = tuple(LABELS.values())
+    model = write_model(tmp_path / "m.tflite", labels=("low", *names[1:]), **detector())
+    clips = [write(tmp_path / f"data/low/{n}.wav", tone("low", amplitude=n / 9)) for n in (1, 2, 3)]
+    write(tmp_path / "house.wav", tone("mid", seconds=2), tone(seconds=238))
+    (tmp_path / "negatives.csv").write_text("filename,start,end\nhouse.wav,0,180")
+    run = SimpleNamespace(
+        folder=tmp_path,
+        record=SimpleNamespace(settings=SimpleNamespace(data=tmp_path / "data")),
+        clips=lambda _: {(str(path), 0, np.inf) for path in clips[:2]},
+    )
+    found = detection(run, read_graph(model))
+    recalls = [level["recall"]["value"] for level in found["in_noise"]]
+    assert (recalls[0], recalls[-1]) == (1, 0)
+    pictures = {"curves": "", "mistakes": [], "inputs": [], "detection": detection_curves(found)}
+    figures = {"runs": [result["runs"][0] | {"detection": found}], "standings": [None]}
+    page = Page(render_page(figures | {"compared": False}, [pictures]))
+    assert {"Events", "2 of 2", "19.8", *names[1:]} <= set(page.texts)
+    assert pictures["detection"] in page.pictures
 
 
 def test_only_a_report_is_replaced(run, written, tmp_path, cli):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tinyasc.data.manifest import Manifest
 from tinyasc.data.negatives import load_negatives
-from tinyasc.data.splits import Split
+from tinyasc.data.splits import REVIEWED, Split
 from tinyasc.evaluation import leaks
 from tinyasc.feature_cache.extraction import extract
 from tinyasc.feature_cache.feature_set import FeatureSet
@@ -79,7 +79,7 @@ def fingerprints(*sides: Negatives) -> str:
 
 def rejected(pieces: pd.DataFrame) -> np.ndarray:
     """Which are moments that the user has listened to, and so hard by selection and no suspects."""
-    return ((pieces["split"] == "train") & (pieces["end"] - pieces["start"] < 5)).to_numpy()
+    return (pieces["split"] == REVIEWED).to_numpy()
 
 
 def _clear_of_events(negatives: Manifest, data: Manifest) -> Manifest:
