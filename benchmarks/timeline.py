@@ -50,7 +50,8 @@ def timed(task, path, arguments, *, streamed):
     classifier = tinyasc.Classifier(arguments.model, hop=arguments.hop)
     if not streamed:
         network = classifier.runtime.graph
-        classifier.runtime = Runtime(network, litert_opener(network, as_it_is=True))
+        classifier.runtime = Runtime(network, litert_opener(network, as_it_is=True), is_litert=True)
+        classifier.runtime.streams = False
     before = clocks()
     answers = task(classifier, path)
     return clocks() - before, answers

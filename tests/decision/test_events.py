@@ -44,7 +44,7 @@ def by_the_manual(logits, silent, metadata):
 @pytest.mark.parametrize("seed", range(60))
 def test_whole_and_piece_by_piece_equal_the_manual(seed):
     metadata, logits, silent = random_case(seed)
-    events = find_events(event_track(logits, silent, metadata, seconds=99), metadata)
+    events = find_events(event_track(logits, silent, metadata), metadata)
     found = events[["first", "label", "last", "score"]].tolist()
     np.testing.assert_allclose(found, by_the_manual(logits, silent, metadata))
 
@@ -52,7 +52,7 @@ def test_whole_and_piece_by_piece_equal_the_manual(seed):
     cuts = np.sort(np.random.default_rng(seed).integers(0, len(logits), 80))
     batches = filter(len, np.split(np.arange(len(logits)), cuts))
     pieces = [smoother.add(8 * rows, logits[rows], silent[rows]) for rows in batches]
-    for piece in [*pieces, last := smoother.finish(99)]:
+    for piece in [*pieces, last := smoother.finish(8 * (len(logits) - 1) * 0.02 + 1)]:
         new, ended = watch.add(piece, last=piece is last)
         fired += zip(piece.ticks[new["first"]], new["label"], strict=True)
         over += ended[["start", "label", "end", "score"]].tolist()

@@ -12,6 +12,8 @@ import soundfile
 
 import tinyasc
 from tests.tones import RATE, detector, tone, write, write_model
+from tinyasc.tflite.metadata import read_metadata, with_metadata
+from tinyasc.tflite.reader import read_graph
 
 CURVE = [(0.1, [1.0] * 3), (1, [0.9] * 3), (10, [0.9, 0.9, 1.0])]
 
@@ -86,6 +88,28 @@ def test_a_stream_fires_each_event_once_and_ends_it_once(model, day, chunk):
     assert 1 < next(w for w in windows if w["ended"])["end"] - events[0]["end"] < 1.7
     assert {window["status"] for window in windows} == {"labelled", "unknown", "silent"}
     json.dumps(windows, allow_nan=False)
+
+
+def test_litert_fires_the_events_of_the_generated_c(tmp_path):
+    """Thresholds in the midst of the scores, where LiteRT's own rounding gives other events."""
+    network, point = read_graph("everyday"), {"thresholds": [0.5] * 40, "smoothing": 3, "pause": 0}
+    plain = read_metadata(network)
+    kind = {"decision": {"events": point}, "features": plain.features.changed(stride=8)}
+    (path := tmp_path / "a.tflite").write_bytes(
+        with_metadata(network.content, plain.changed(multi_label=True, **kind))
+    )
+    sound = hiss(6) * np.repeat(np.random.default_rng(2).uniform(0.1, 3, 24), RATE // 4)
+    litert, compiled = (tinyasc.Classifier(path, runtime=each) for each in ("litert", "compiled"))
+
+    def times(classifier):
+        events = classifier.predict(sound, timeline=True)["segments"]
+        return [(event["label"], event["start"], event["end"]) for event in events]
+
+    assert times(litert) == (expected := times(compiled))
+    windows = litert.stream().follow(np.array_split(sound, 50))
+    assert sum(len(window["fired"]) for window in windows) == len(expected)
+    litert.runtime.is_litert = False
+    assert times(litert) != expected
 
 
 def test_label_tracks_hold_only_events_from_a_file_or_a_pipe(model, day, cli, monkeypatch):

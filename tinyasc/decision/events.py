@@ -3,12 +3,14 @@
 Smoothing makes a `Track`, which no threshold affects, so `find_events` can try many on one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 
 import numpy as np
 
 from tinyasc.decision.votes import sigmoid
+from tinyasc.settings.decision import MOST_SMOOTHING
 from tinyasc.settings.metadata import Metadata
 
 BARRED = -1.0
@@ -20,6 +22,10 @@ EVENT = np.dtype(
 )
 """`label` is a class's index, `first` and `last` are rows of a track, and `score` is the peak."""
 
+type ExactLogits = Callable[[int], np.ndarray]
+"""From a window's number in its recording to the logits (classes,) that a device gets for it."""
+
+_DOUBT = 0.6  # in logits: about four times what LiteRT's rounding moves one by
 _APART = 1 << 40  # windows between joined recordings, which no pause bridges
 
 
@@ -40,10 +46,12 @@ class Track:
 class Smoother:
     """Makes the track of one recording, piece by piece.
 
-    `scores` are those of the latest piece with no class barred, and NaN for silence.
+    `scores` are those of the latest piece with no class barred, and NaN for silence. A score near
+    its threshold is taken from the `exact` logits, so that the events are those of a device.
     """
 
-    def __init__(self, metadata: Metadata) -> None:
+    def __init__(self, metadata: Metadata, exact: ExactLogits | None = None) -> None:
+        self._exact = exact and lru_cache(maxsize=MOST_SMOOTHING)(exact)
         self._metadata, self._length = metadata, metadata.operating_point.smoothing
         self._recent = np.zeros((self._length, len(metadata.labels)))
         self._seen, self._last_silent, self._last_start = 0, -1, 0
@@ -64,7 +72,7 @@ class Smoother:
         """The last window alone, as a sound at the very end is in no other."""
         sounds = np.array([self._last_silent < self._seen - 1], int)
         start, tick = np.array([self._last_start]), np.array([self._seen])
-        track = self._track(start, self._recent[-1:], sounds, tick)
+        track = self._track(start, self._recent[-1:].copy(), sounds, tick)
         track.ends[:] = seconds
         return track
 
@@ -72,6 +80,10 @@ class Smoother:
         self, starts: np.ndarray, sums: np.ndarray, counts: np.ndarray, ticks: np.ndarray
     ) -> Track:
         metadata, features = self._metadata, self._metadata.features
+        if self._exact:
+            for row in self._doubtful(sums, counts):
+                end = min(int(ticks[row]) + 1, self._seen)
+                sums[row] = sum(map(self._exact, range(end - counts[row], end)))
         self.scores = mean_score(sums, np.where(counts, counts, np.nan)[:, None])
         scores = self.scores.copy()
         if not metadata.multi_label:
@@ -83,6 +95,16 @@ class Smoother:
         begins = np.where(ticks == 0, 0, np.maximum(first, 0) * features.hop_seconds)
         ends = np.maximum(first + features.stride, 1) * features.hop_seconds
         return Track(scores, begins, ends, ticks)
+
+    def _doubtful(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The rows in which another rounding could change what fires."""
+        means = sums / np.maximum(counts, 1)[:, None]
+        least = self._metadata.operating_point.thresholds
+        could, must = (sigmoid(means + side) >= least for side in (_DOUBT, -_DOUBT))
+        if not self._metadata.multi_label:
+            leading = means >= means.max(axis=1, keepdims=True) - _DOUBT
+            could, must = could & leading, must & (leading.sum(axis=1, keepdims=True) == 1)
+        return np.flatnonzero((could & ~must).any(axis=1) & (counts > 0))
 
 
 def mean_score(sums: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
@@ -102,36 +124,23 @@ def least_sums(metadata: Metadata, scale: float) -> np.ndarray:
     return sums[0] + np.array([mean_score(sums * scale, n).searchsorted(least) for n in counts]).T
 
 
-def event_track(
-    logits: np.ndarray,
-    silent: np.ndarray,
-    metadata: Metadata,
-    *,
-    starts: np.ndarray | None = None,
-    seconds: float | None = None,
-) -> Track:
-    """The track of a whole recording's logits (n, classes) and silence flags (n,).
-
-    By default the windows are one hop apart, and the recording ends with the last.
-    """
+def event_track(logits: np.ndarray, silent: np.ndarray, metadata: Metadata) -> Track:
+    """The track of a recording's logits (n, classes) and silence flags (n,), one hop apart."""
     features, smoother = metadata.features, Smoother(metadata)
-    if starts is None:
-        starts = np.arange(len(logits)) * features.stride
-    if seconds is None:
-        seconds = float(starts[-1]) * features.hop_seconds + features.window_seconds
-    track = _chained([smoother.add(starts, logits, silent), smoother.finish(seconds)])
-    np.minimum(track.ends, seconds, out=track.ends)
-    return track
+    starts = np.arange(len(logits)) * features.stride
+    seconds = float(starts[-1]) * features.hop_seconds + features.window_seconds
+    return chained([smoother.add(starts, logits, silent), smoother.finish(seconds)])
 
 
 def joined_tracks(tracks: Sequence[Track]) -> Track:
     """Many recordings' tracks as one, in which an event's `recording` is the index in `tracks`."""
-    return _chained(
+    return chained(
         [Track(t.scores, t.starts, t.ends, t.ticks + i * _APART) for i, t in enumerate(tracks)]
     )
 
 
-def _chained(tracks: Sequence[Track]) -> Track:
+def chained(tracks: Sequence[Track]) -> Track:
+    """The pieces of one recording's track as one."""
     return Track(*(np.concatenate([getattr(t, f.name) for t in tracks]) for f in fields(Track)))
 
 
@@ -173,7 +182,7 @@ class OpenEvents:
 
     def add(self, piece: Track, *, last: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The events that fire in `piece`, at its row `first`, and those that end, at `last`."""
-        kept, track = len(self.rows.ticks), _chained([self.rows, piece])
+        kept, track = len(self.rows.ticks), chained([self.rows, piece])
         events = find_events(track, self._metadata)
         ticks = track.ticks[events["last"]]
         ends = ticks + _pause_windows(self._metadata) - piece.ticks[0]

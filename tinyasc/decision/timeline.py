@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from tinyasc.decision.answers import answers, scored_answer
-from tinyasc.decision.events import OpenEvents, Smoother, Track
+from tinyasc.decision.events import ExactLogits, OpenEvents, Smoother, Track
 from tinyasc.decision.votes import Heard
 from tinyasc.results.predictions import Answer, Segment, Window
 from tinyasc.settings.metadata import Metadata
@@ -54,9 +54,9 @@ class Timeline:
 class _DetectorTimeline(Timeline):
     """A window has a label while a class reaches its threshold."""
 
-    def __init__(self, metadata: Metadata) -> None:
+    def __init__(self, metadata: Metadata, exact: ExactLogits | None) -> None:
         super().__init__(metadata)
-        self._smoother, self._open = Smoother(metadata), OpenEvents(metadata)
+        self._smoother, self._open = Smoother(metadata, exact), OpenEvents(metadata)
         self._latest = np.empty(0, int)
 
     def add(self, starts: np.ndarray, heard: Heard) -> list[Window]:
@@ -88,8 +88,8 @@ class _DetectorTimeline(Timeline):
         return windows
 
 
-def start_timeline(metadata: Metadata) -> Timeline:
-    return (_DetectorTimeline if metadata.is_detector else Timeline)(metadata)
+def start_timeline(metadata: Metadata, exact: ExactLogits | None = None) -> Timeline:
+    return _DetectorTimeline(metadata, exact) if metadata.is_detector else Timeline(metadata)
 
 
 def event_segments(events: np.ndarray, metadata: Metadata) -> list[Segment]:

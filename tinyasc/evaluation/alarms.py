@@ -63,8 +63,8 @@ def _listen(classifier: Classifier, paths: Sequence[str]) -> list[_Outcome]:
     for path in paths:
         try:
             if classifier.metadata.is_detector:
-                windows = classifier.window_logits(path)
-                outcomes.append((windows.seconds, windows.track(classifier.metadata)))
+                track = classifier.track(path)
+                outcomes.append((float(track.ends[-1]), track))
             else:
                 outcomes.append(_labelled_segments(classifier, path))
         except InputError as error:

@@ -30,7 +30,7 @@ def recall_in_noise(classifier: Classifier, clips: Manifest) -> list[NoiseLevel]
         power = uniform_filter1d(np.square(sound, dtype=float), round(_LOUDEST_SECONDS * rate))
         noise = np.sqrt(power.max()) * _pink(len(sound), rate, random)
         for place, level in enumerate(LEVELS_DB):
-            track = classifier.window_logits(sound + noise / 10 ** (level / 20)).track(metadata)
+            track = classifier.track(sound + noise / 10 ** (level / 20))
             found[place, column] = targets[row, find_events(track, metadata)["label"]].any()
     groups = clips.clips["group"].iloc[rows]
     return [

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -11,9 +10,9 @@ import numpy as np
 
 from tinyasc.audio.condition import notes
 from tinyasc.audio.recordings import Audio, Samples
-from tinyasc.audio.windows import Windows, WindowStream, window_blocks
+from tinyasc.audio.windows import Windows, WindowStream
 from tinyasc.decision.answers import answers
-from tinyasc.decision.events import Track, event_track, find_events
+from tinyasc.decision.events import Smoother, Track, chained, find_events
 from tinyasc.decision.timeline import event_segments, merged_segments, start_timeline
 from tinyasc.decision.votes import ClipVotes, Heard, hear
 from tinyasc.errors import InputError
@@ -29,22 +28,6 @@ from tinyasc.tflite.metadata import read_metadata
 from tinyasc.tflite.reader import BUNDLED, parse_graph, read_graph
 
 BUNDLED_MODEL = BUNDLED / "everyday.tflite"
-
-
-@dataclass(frozen=True)
-class WindowLogits:
-    """A recording's windows: first frames (n,), logits (n, classes) and silence flags (n,)."""
-
-    starts: np.ndarray
-    logits: np.ndarray
-    silent: np.ndarray
-    seconds: float
-
-    def track(self, metadata: Metadata) -> Track:
-        """Smoothed as a detector's `metadata` says, for `find_events`."""
-        return event_track(
-            self.logits, self.silent, metadata, starts=self.starts, seconds=self.seconds
-        )
 
 
 class Classifier:
@@ -109,34 +92,17 @@ class Classifier:
         """Classify and weigh log-mel windows (n, frames, bands)."""
         return hear(windows, self.runtime.logits, self.metadata)
 
-    def window_logits(self, audio: Audio, sample_rate: int | None = None) -> WindowLogits:
-        """The network's output for every window of `audio`, which is as `predict` takes it."""
-        source = Source(audio, self.metadata.features, rate=sample_rate, mic=self.mic)
-        return WindowLogits(*self._logits(source.windows()), source.seconds)
+    def track(self, audio: Audio, sample_rate: int | None = None) -> Track:
+        """A detector's scores for `audio`, as `predict` takes it. The last row ends with it."""
+        return self._track(Source(audio, self.metadata.features, rate=sample_rate, mic=self.mic))
 
-    def frame_logits(self, frames: np.ndarray) -> WindowLogits:
-        """`window_logits` for log-mel frames (n, bands) that fill at least one window."""
-        features = self.metadata.features
-        blocks = np.array_split(frames, 1 + len(frames) // 1500)
-        seconds = (len(frames) - 1) * features.hop_seconds
-        return WindowLogits(*self._logits(window_blocks(blocks, features)), seconds)
-
-    def _heard(
-        self, batches: Iterable[Windows], votes: ClipVotes | None
-    ) -> Iterator[tuple[np.ndarray, Heard]]:
-        follower = Follower(self.runtime, self.metadata)
-        for starts, windows in batches:
+    def _track(self, source: Source, votes: ClipVotes | None = None) -> Track:
+        follower = Follower(self.runtime, self.metadata, votes)
+        smoother, pieces = Smoother(self.metadata, follower.exact), []
+        for starts, windows in source.windows():
             heard = follower.hear(starts, windows)
-            if votes:
-                votes.add(0, heard)
-            yield starts, heard
-
-    def _logits(
-        self, batches: Iterable[Windows], votes: ClipVotes | None = None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        columns = [(starts, h.logits, h.silent) for starts, h in self._heard(batches, votes)]
-        starts, logits, silent = map(np.concatenate, zip(*columns, strict=True))
-        return starts, logits, silent
+            pieces.append(smoother.add(starts, heard.logits, heard.silent))
+        return chained([*pieces, smoother.finish(source.seconds)])
 
     def changed(self, **metadata: Any) -> Self:
         """The same network with other fields of its metadata, such as `decision`."""
@@ -177,9 +143,10 @@ class Classifier:
 
     def follow(self, source: Source, votes: ClipVotes | None = None) -> Iterator[Window]:
         """The smoothed answers of a source's windows, which are also counted in `votes`."""
-        timeline = start_timeline(self.metadata)
-        for starts, heard in self._heard(source.windows(), votes):
-            yield from timeline.add(starts, heard)
+        follower = Follower(self.runtime, self.metadata, votes)
+        timeline = start_timeline(self.metadata, follower.exact)
+        for starts, windows in source.windows():
+            yield from timeline.add(starts, follower.hear(starts, windows))
         yield from timeline.finish(source.seconds)
 
     def _predict(self, source: Source, timeline: bool) -> Prediction:
@@ -187,8 +154,7 @@ class Classifier:
             return self._results([source], self._whole(source.windows()))[0]
         votes = ClipVotes(1, metadata := self.metadata)
         if metadata.is_detector:
-            logits = WindowLogits(*self._logits(source.windows(), votes), source.seconds)
-            segments = event_segments(find_events(logits.track(metadata), metadata), metadata)
+            segments = event_segments(find_events(self._track(source, votes), metadata), metadata)
         else:
             segments = list(merged_segments(self.follow(source, votes), lambda: source.seconds))
         return self._results([source], votes)[0] | {"segments": segments}
@@ -196,9 +162,9 @@ class Classifier:
     def _whole(self, batches: Iterable[Windows]) -> ClipVotes | Heard:
         if isinstance(batches, list):  # a clip of one window, which needs no vote
             return self.hear(batches[0][1])
-        votes = ClipVotes(1, self.metadata)
-        for _ in self._heard(batches, votes):
-            pass
+        follower = Follower(self.runtime, self.metadata, votes := ClipVotes(1, self.metadata))
+        for batch in batches:
+            follower.hear(*batch)
         return votes
 
     def _results(self, sources: Sequence[Source], votes: ClipVotes | Heard) -> list[Prediction]:
@@ -222,8 +188,9 @@ class Stream:
     def __init__(self, classifier: Classifier, sample_rate: int | None) -> None:
         if classifier.metadata.features.source == "arrays":
             raise InputError("the model was trained on .npy arrays, so it cannot listen to audio")
-        self._classifier, self._timeline = classifier, start_timeline(classifier.metadata)
+        self._classifier = classifier
         self._follower = Follower(classifier.runtime, classifier.metadata)
+        self._timeline = start_timeline(classifier.metadata, self._follower.exact)
         self._windows = WindowStream(
             classifier.metadata.features, rate=sample_rate, mic=classifier.mic
         )

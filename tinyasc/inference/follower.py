@@ -1,25 +1,52 @@
 """The windows of one recording, without computing again what they share."""
 
+from collections import deque
+
 import numpy as np
 
 from tinyasc.audio.windows import strip_levels
-from tinyasc.decision.votes import Heard, hear, weigh
+from tinyasc.decision.events import ExactLogits
+from tinyasc.decision.votes import ClipVotes, Heard, hear, weigh
 from tinyasc.inference.hops import History, Hops, SlidingNetwork
 from tinyasc.inference.runtime import Runtime, dequantise, quantise
+from tinyasc.settings.decision import MOST_SMOOTHING
 from tinyasc.settings.metadata import Metadata
 from tinyasc.tflite.streaming import windows_of
 
 
 class Follower:
-    """Hears the windows of one recording, in order."""
+    """Hears the windows of one recording, in order, and counts them in `votes`."""
 
-    def __init__(self, runtime: Runtime, metadata: Metadata) -> None:
-        self._runtime, self._metadata = runtime, metadata
+    def __init__(
+        self, runtime: Runtime, metadata: Metadata, votes: ClipVotes | None = None
+    ) -> None:
+        self._runtime, self._metadata, self._votes = runtime, metadata, votes
+        self._seen, self._latest = 0, deque[tuple[int, np.ndarray]]()
         self._next: int | None = None
         self._history: History = []
 
     def hear(self, starts: np.ndarray, windows: np.ndarray) -> Heard:
         """For first frames (n,) and their log-mel windows (n, frames, bands)."""
+        while self._latest and self._latest[0][0] < self._seen - MOST_SMOOTHING:
+            self._latest.popleft()
+        self._seen += len(starts)
+        self._latest.append((self._seen - 1, windows))
+        heard = self._hear(starts, windows)
+        if self._votes:
+            self._votes.add(0, heard)
+        return heard
+
+    @property
+    def exact(self) -> ExactLogits | None:
+        """None where the runtime rounds as a device does."""
+        return self._exact if self._runtime.is_litert else None
+
+    def _exact(self, number: int) -> np.ndarray:
+        """A device's logits for a window of the latest call, or one of the few before it."""
+        window = next(each[number - last - 1] for last, each in self._latest if number <= last)
+        return self._runtime.reference.logits(self._metadata.normalisation.apply(window[None]))[0]
+
+    def _hear(self, starts: np.ndarray, windows: np.ndarray) -> Heard:
         metadata, hop = self._metadata, self._metadata.features.stride
         first, last, (count, length, bands) = int(starts[0]), int(starts[-1]), windows.shape
         is_regular = last - first == (count - 1) * hop  # a last window may not be

@@ -20,13 +20,18 @@ type Opener = Callable[[], Invoke]
 """Makes one more interpreter. It pickles, so that another process can try it first."""
 
 
-def litert_opener(graph: Graph, *, threads: int = 1, as_it_is: bool = False) -> Opener:
+def litert_opener(
+    graph: Graph, *, threads: int = 1, as_it_is: bool = False, reference: bool = False
+) -> Opener:
     """LiteRT with XNNPACK: the fastest here, and within a few steps of TFLite Micro.
 
     Unless `as_it_is`, the graph is rewritten where that gives the same outputs sooner.
+    Its `reference` kernels take ten times as long, and round as TFLite Micro's do.
     """
     edges = graph.inputs[0].index, graph.outputs[0].index
-    return partial(_open_litert, graph.content, *edges, threads, needs_reset(graph), as_it_is)
+    return partial(
+        _open_litert, graph.content, *edges, threads, needs_reset(graph), as_it_is, reference
+    )
 
 
 def micro_opener(graph: Graph) -> Opener:
@@ -42,11 +47,13 @@ def micro_opener(graph: Graph) -> Opener:
     return partial(_open_micro, graph.content, arena_size, needs_reset(graph))
 
 
-def open_litert(content: bytes, threads: int = 1) -> Any:
+def open_litert(content: bytes, threads: int = 1, reference: bool = False) -> Any:
     """LiteRT's own interpreter, with its tensors allocated."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     load = partial(Interpreter, model_content=content, num_threads=threads)
+    if reference:
+        load = partial(load, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     try:
         interpreter = load()
         interpreter.allocate_tensors()
@@ -64,9 +71,15 @@ def _quicker(content: bytes) -> bytes:
 
 
 def _open_litert(
-    content: bytes, source: int, result: int, threads: int, afresh: bool, as_it_is: bool
+    content: bytes,
+    source: int,
+    result: int,
+    threads: int,
+    afresh: bool,
+    as_it_is: bool,
+    reference: bool,
 ) -> Invoke:
-    interpreter = open_litert(content if as_it_is else _quicker(content), threads)
+    interpreter = open_litert(content if as_it_is else _quicker(content), threads, reference)
 
     def invoke(tensor: np.ndarray) -> np.ndarray:
         if afresh:

@@ -1,5 +1,7 @@
 """One interface to LiteRT, TFLite Micro and the compiled C."""
 
+from functools import cached_property
+
 import numpy as np
 
 from tinyasc.errors import InputError
@@ -21,12 +23,17 @@ _INTEGER_EDGES = {"int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 3276
 class Runtime:
     """A loaded network. Threads may share it: each call borrows an interpreter of its own."""
 
-    def __init__(self, graph: Graph, opener: Opener, *, streams: bool = False) -> None:
-        self.graph, self.streams = graph, streams
+    def __init__(self, graph: Graph, opener: Opener, *, is_litert: bool = False) -> None:
+        self.graph, self.is_litert, self.streams = graph, is_litert, is_litert
         self.sliding: dict[Windows, SlidingNetwork] = {}  # filled as recordings ask for them
         self.input, self.output = graph.inputs[0], graph.outputs[0]
         with native_noise_hidden():
             self._opener, self._idle = opener, [opener()]
+
+    @cached_property
+    def reference(self) -> Runtime:
+        """The network in LiteRT's reference kernels."""
+        return Runtime(self.graph, litert_opener(self.graph, as_it_is=True, reference=True))
 
     def invoke(self, tensor: np.ndarray) -> np.ndarray:
         """From the input tensor to the output tensor, both as they are stored."""
@@ -98,7 +105,7 @@ def load_runtime(
         opener = litert_opener(network, threads=threads, as_it_is=whole)
     if not trusted:
         require_trial(network, opener, RUNTIMES[kind])
-    return Runtime(network, opener, streams=kind == "litert")
+    return Runtime(network, opener, is_litert=kind == "litert")
 
 
 def _require_runnable(graph: Graph) -> None:
