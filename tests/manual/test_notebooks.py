@@ -10,7 +10,7 @@ import tinyasc
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 SHORTCUTS = {
-    "=1, epochs=20": "=1, epochs=1",
+    "=10, epochs=20": "=10, epochs=1",
     "epochs=20": "epochs=3",
     'model = "ascnet-s"': r'model = "convsep"\nfilters = 4',
 }

@@ -36,7 +36,13 @@ def print_scores(columns: Mapping[str, Scores]) -> None:
         "Clip accuracy": "{clip_accuracy:.1%}",
         "Window accuracy": "{window_accuracy:.1%}",
         "Window log loss": "{log_loss:.3f}",
-    } | ({"mAP": "{map:.3f}"} if first["multi_label"] else {})
+    }
+    if len(first["labels"]) == 1:  # among one class, every answer is right
+        rows = {"Clips": rows["Clips"]}
+    if first["multi_label"]:
+        rows["mAP"] = "{map:.3f}"
+    if "answered_accuracy" in first:
+        rows["Right, and not unknown"] = "{answered_accuracy:.1%}"
     print_table(
         (first["data"] + (" (synthetic)" if first["synthetic"] else ""), *columns),
         ((row, *(cell.format(**s) for s in columns.values())) for row, cell in rows.items()),
