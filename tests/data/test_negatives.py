@@ -7,8 +7,8 @@ from tinyasc.data.negatives import load_negatives
 from tinyasc.data.splits import SIDES, split_clips
 from tinyasc.errors import InputError
 from tinyasc.evaluation.data_check import check_data
-from tinyasc.feature_cache.data_check import require_trainable
 from tinyasc.feature_cache.extraction import extract
+from tinyasc.feature_cache.problems import require_trainable
 from tinyasc.settings.features import FeatureSettings
 
 SETTINGS = FeatureSettings.parse({"sample_rate": 16000})

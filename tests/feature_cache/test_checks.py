@@ -11,8 +11,8 @@ from tinyasc.data.layouts.table import load_manifest
 from tinyasc.data.splits import split_clips
 from tinyasc.errors import InputError
 from tinyasc.evaluation.data_check import check_data
-from tinyasc.feature_cache.data_check import require_trainable
 from tinyasc.feature_cache.extraction import extract, feature_settings
+from tinyasc.feature_cache.problems import require_trainable
 from tinyasc.settings.training import TrainSettings
 from tinyasc.training import preparation
 

@@ -63,6 +63,8 @@ def terminal(placeholders, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(downloads, "fetch", lambda url, *_, **__: pytest.fail(f"fetched {url}"))
     monkeypatch.setattr(tinyasc, "train", partial(tinyasc.train, epochs=1))
+    # The emulator is most of a report's time, and has tests of its own.
+    monkeypatch.setattr("tinyasc.reports.measurements._MOST_EMULATED_MACS", 0)
     return Terminal(cli, monkeypatch)
 
 

@@ -21,7 +21,7 @@ from tinyasc.feature_cache.problems import (
 )
 from tinyasc.results.data import Amount, DataCheck, Problem
 from tinyasc.settings.features import FeatureOptions
-from tinyasc.settings.model import GENERAL_MODEL, PRETRAINED_MODEL, ModelSettings
+from tinyasc.settings.model import GENERAL_MODEL, ModelSettings
 from tinyasc.settings.recipes import RECIPES
 
 
@@ -40,9 +40,7 @@ def check_data(
     They and the split are those of `train` for `model`; `settings` are `FeatureSettings`' fields.
     With `mislabelled`, a pretrained network also listens for clips that do not fit their label.
     """
-    network = ModelSettings.parse({"model": model or PRETRAINED_MODEL})
-    if model is None and not network.fits_pretrained(settings):
-        network = ModelSettings()
+    network = ModelSettings.parse({"model": model} if model else {}).or_pretrained(settings)
     listed = load_manifest(data)
     given_test_set(listed, fold)  # refuses a wrong fold before the slow part
     feature_set, readable, unreadable, _ = extract_readable(

@@ -1,5 +1,6 @@
 """What can be wrong with a data set, and which of it would make a trained model's score wrong."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,6 +12,7 @@ from tinyasc.audio.condition import FLAWS, fitting_rate
 from tinyasc.audio.mel import band_edges
 from tinyasc.data.manifest import Manifest
 from tinyasc.data.splits import Split
+from tinyasc.errors import InputError
 from tinyasc.feature_cache.feature_set import FeatureSet
 
 _ULTRASOUND = 24_000  # Hz, above what any everyday sample rate holds
@@ -19,6 +21,8 @@ _NARROW_SHARE = 0.7  # of the mel range; lossy codecs, which stop near 16 kHz, s
 _TELLING_GAP = 0.8  # between two classes' shares of recordings at a low rate
 _CHANCE = 0.01  # a gap more likely than this among mixed rates is an accident of a small class
 _PUBLISHED_LEAK_SHARE = 0.01  # every published score includes so small a flaw of an official split
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,37 @@ class Finding:
     def __str__(self) -> str:
         more = f" and {len(self.items) - 3:,} more" if len(self.items) > 3 else ""
         return f"{self.message}: {', '.join(self.items[:3])}{more}" if self.items else self.message
+
+
+def require_trainable(
+    manifest: Manifest,
+    split: Split,
+    feature_set: FeatureSet,
+    *,
+    allow_leaks: bool = False,
+    detector: bool = False,
+) -> None:
+    """Refuse what would make the run's result wrong, and note the other flaws.
+
+    `allow_leaks` is for timing and smoke tests on stand-in audio, whose scores mean nothing.
+    A `detector` may have one class.
+    """
+    findings = [
+        *range_findings(manifest, feature_set),
+        *split_findings(manifest, split, feature_set, detector=detector),
+    ]
+    stopping = [
+        finding
+        for finding in findings
+        if finding.stops_training and not (allow_leaks and finding.kind.endswith("_leak"))
+    ]
+    if stopping:
+        stand_in = len(set(feature_set.copies)) < len(manifest) / 10
+        hint = "; if this is stand-in audio for a timing, give --allow-leaks" if stand_in else ""
+        raise InputError(f"{manifest.name}: {'; '.join(map(str, stopping))}{hint}")
+    for finding in [*findings, *clip_findings(manifest, feature_set)]:
+        if finding.kind != "clipped":  # loud sounds clip in use too
+            log.warning("%s: %s", manifest.name, finding)
 
 
 def clip_findings(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Finding]:

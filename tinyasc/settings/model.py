@@ -139,6 +139,13 @@ class ModelSettings(Settings):
         same = all(own.get(name, value) == value for name, value in given.items())
         return same and given.get("frames", EARNET_FRAMES) >= EARNET_FRAMES
 
+    def or_pretrained(self, given: Mapping[str, Any]) -> Self:
+        """The pretrained default if no model was named and it fits the feature settings `given`."""
+        if "model" in self.model_fields_set:
+            return self
+        pretrained = self.changed(model=PRETRAINED_MODEL)
+        return pretrained if pretrained.fits_pretrained(given) else self
+
     @property
     def network_name(self) -> str:
         """Such as "convsep-48-48-spectral2": fit for a file name."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyasc.errors import InputError, naming
-from tinyasc.feature_cache import data_check
+from tinyasc.feature_cache import problems
 from tinyasc.feature_cache.extraction import extract
 from tinyasc.files import is_in_use, locked_if_free
 from tinyasc.results.sweeps import SweepResult
@@ -155,7 +155,7 @@ def _check_data(points: Sequence[Point], executor: Executor | None) -> dict[Poin
         said.add(note.getMessage())
         return new
 
-    data_check.log.addFilter(is_new)
+    problems.log.addFilter(is_new)
     try:
         for point in points:
             use = point.settings.model_dump_json(exclude=_NO_SAY_IN_DATA)
@@ -165,7 +165,7 @@ def _check_data(points: Sequence[Point], executor: Executor | None) -> dict[Poin
                 by_use[use] = inputs_digest(prepare(point.settings))
             digests[point] = by_use[use]
     finally:
-        data_check.log.removeFilter(is_new)
+        problems.log.removeFilter(is_new)
     return digests
 
 

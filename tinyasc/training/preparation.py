@@ -12,10 +12,9 @@ from tinyasc.data.splits import Split, given_test_set, split_clips
 from tinyasc.errors import InputError
 from tinyasc.evaluation.leaks import digest
 from tinyasc.evaluation.operating_point import unmeasured_point
-from tinyasc.feature_cache.data_check import require_trainable
 from tinyasc.feature_cache.extraction import extract
 from tinyasc.feature_cache.feature_set import FeatureSet
-from tinyasc.feature_cache.problems import is_out_of_hearing
+from tinyasc.feature_cache.problems import is_out_of_hearing, require_trainable
 from tinyasc.runs import RunRecord
 from tinyasc.settings.decision import Decision
 from tinyasc.settings.metadata import Metadata, Provenance

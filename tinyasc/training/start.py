@@ -11,7 +11,7 @@ from tinyasc.models.pretrained import read_pretrained
 from tinyasc.runs import Run, open_run
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Normalisation
-from tinyasc.settings.model import PRETRAINED_MODEL, ModelSettings
+from tinyasc.settings.model import ModelSettings
 from tinyasc.settings.recipes import FINE_TUNING
 from tinyasc.settings.training import NO_START, TrainSettings
 
@@ -63,9 +63,8 @@ def _network_and_weights(
         return _from_named(settings, arrays=arrays)
     is_usable = not arrays and settings.recipe == "default"
     is_open = (settings.relative_level, settings.peaks) == (None, None)
-    if is_usable and is_open and "model" not in settings.model_fields_set:
-        pretrained = settings.changed(model=PRETRAINED_MODEL)
-        settings = pretrained if pretrained.fits_pretrained(settings.features) else settings
+    if is_usable and is_open:
+        settings = settings.or_pretrained(settings.features)
     if is_usable and settings.fits_pretrained(settings.features) and not settings.start_from:
         return settings, _open(SHIPPED / f"{settings.model}.npz")
     return settings, None
