@@ -134,7 +134,8 @@ def _filter_blocks(
     blocks, first = [], 0
     while first < len(bank):
         products = frames * (stops[first:] - starts[first]) * np.arange(1, len(bank) - first + 1)
-        bands = slice(first, first + max(1, int((products < _ONE_THREAD).sum())))
+        count = max(1, int((products < _ONE_THREAD).sum()))
+        bands = slice(first, first + (count // 8 * 8 or count))  # whole vectors, if they fit
         columns = slice(starts[bands].min(), stops[bands].max())
         blocks.append((bands, columns, np.ascontiguousarray(bank[bands, columns].T)))
         first = bands.stop
