@@ -22,7 +22,6 @@ from tinyasc.pretraining.mixtures import Mixtures
 from tinyasc.pretraining.student import RECIPE
 from tinyasc.pretraining.teacher import Teacher
 from tinyasc.settings.metadata import Metadata
-from tinyasc.training.acoustics import Acoustics
 from tinyasc.training.augmentation import Augmentation, Random
 from tinyasc.training.learner import Learner
 from tinyasc.training.microphones import microphone_gains
@@ -100,10 +99,8 @@ def labelled_windows(
     folders = [spans_under(folder) for folder in arguments.audio]
     sounds = Sounds([span for spans in folders for span in spans], rate)
     sources = np.repeat(np.arange(len(folders)), list(map(len, folders)))
-    acoustics, teacher = Acoustics(features, features.frames), Teacher(arguments.teacher, rate)
-    mixtures = Mixtures(
-        sounds, sources, 0 * sources, acoustics=acoustics, teacher=teacher, rate=rate
-    )
+    teacher = Teacher(arguments.teacher, rate)
+    mixtures = Mixtures(sounds, sources, 0 * sources, features=features, teacher=teacher)
     windows, answers, _ = mixtures.pool(arguments.mixtures, random)
     return windows, answers[:, teacher.embedding_size :]
 

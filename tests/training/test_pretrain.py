@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
@@ -73,6 +75,14 @@ def test_training_starts_from_the_file_and_mixes_in_the_users_noise(pretrained, 
     np.testing.assert_allclose(run.weights()[0], first.weights[0], atol=1e-4)
     assert {"--from", "--noise"} <= run.record.sources.keys()
     assert result["test"]["clip_accuracy"] > 0.7  # of three classes, by the last layer alone
+
+
+def test_going_on_with_other_words_keeps_the_teachers_outputs(options, pretrained, monkeypatch):
+    monkeypatch.setattr(student, "fit", lambda *_, **__: [{"loss": 0, "accuracy": 0}])
+    start = {"start_from": pretrained["weights"], "words": None}
+    result = tinyasc.pretrain(output="wordless.npz", **options | start)
+    ours, theirs = (read_pretrained(Path(each["weights"])) for each in (result, pretrained))
+    np.testing.assert_array_equal(ours.weights[-2], theirs.weights[-2][:, :-3])
 
 
 def test_a_run_goes_on_from_another(run, small):

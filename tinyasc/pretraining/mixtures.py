@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyasc.pretraining.teacher import Teacher
-from tinyasc.training.acoustics import Acoustics, Random, gain_below
+from tinyasc.settings.features import FeatureSettings
+from tinyasc.training.acoustics import HARSH, MILD, Acoustics, Random, gain_below
 from tinyasc.training.sounds import Sounds
 
 WORD_SHARE, SECOND_SOUND_SHARE, OTHER_SPEED_SHARE = 0.16, 0.4, 0.7
@@ -31,7 +32,8 @@ class Mixtures:
     """`sources` (sounds,) numbers the folders, which are drawn equally often.
 
     `words` (sounds,) is each sound's word from 1, or 0. The teacher hears a mixture without the
-    room and the noise, so the student learns to hear through both.
+    room and the background, so the student learns to hear through both. Half of the student's
+    windows are from across a room. Without `rooms`, they are generated.
     """
 
     def __init__(
@@ -40,15 +42,15 @@ class Mixtures:
         sources: np.ndarray,
         words: np.ndarray,
         *,
-        acoustics: Acoustics,
+        features: FeatureSettings,
         teacher: Teacher,
-        rate: int,
+        rooms: Sequence[np.ndarray] = (),
     ) -> None:
-        self._sounds, self._words, self._acoustics, self._teacher = (
-            sounds,
-            words,
-            acoustics,
-            teacher,
+        self._sounds, self._words, self._teacher = sounds, words, teacher
+        frames, rate = features.frames, features.sample_rate
+        self._places = (
+            Acoustics(features, frames, rooms=rooms, conditions=MILD),
+            Acoustics(features, frames, rooms=rooms, conditions=HARSH, backgrounds=lambda: sounds),
         )
         self._block = rate // _BLOCKS_A_SECOND
         self._centres = [self._active_blocks(sound) for sound in range(len(sounds))]
@@ -67,21 +69,22 @@ class Mixtures:
         return Pool(windows, answers, self._words[firsts])
 
     def _mixture(self, first: int, second: int, random: Random) -> Sequence[np.ndarray]:
-        spectrum = self._stretch(first, random)
+        place = self._places[random.integers(len(self._places))]
+        spectrum = self._stretch(first, place, random)
         if random.random() < SECOND_SOUND_SHARE:
-            other = self._stretch(second, random)
+            other = self._stretch(second, place, random)
             below = SECOND_BELOW_WORD_DB if self._words[first] else SECOND_BELOW_DB
             spectrum += other * gain_below(spectrum, other, random.uniform(*below))
-        dry = self._acoustics.dry(spectrum)
+        dry = place.dry(spectrum)
         level = 10 ** (random.uniform(*LEVEL_DBFS) / 20) / (dry.std() + 1e-7)
-        return self._acoustics.window(spectrum * np.float32(level), random), self._teacher.hear(dry)
+        return place.window(spectrum * np.float32(level), random), self._teacher.hear(dry)
 
-    def _stretch(self, sound: int, random: Random) -> np.ndarray:
+    def _stretch(self, sound: int, place: Acoustics, random: Random) -> np.ndarray:
         centres = self._centres[sound]
         centre = (centres[random.integers(len(centres))] + random.random()) * self._block
         reach = SPEED_RANGE / (2 if self._words[sound] else 1)
         speed = np.exp(random.uniform(-reach, reach)) if random.random() < OTHER_SPEED_SHARE else 1
-        return self._acoustics.spectrum(self._sounds, sound, round(centre), speed)
+        return place.spectrum(self._sounds, sound, round(centre), speed)
 
     def _active_blocks(self, sound: int) -> np.ndarray:
         """Where a window may be centred so that it holds sound, and a word whole."""

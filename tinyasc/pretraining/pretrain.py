@@ -21,7 +21,6 @@ from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Normalisation
 from tinyasc.settings.model import NATURAL_SPREAD
 from tinyasc.settings.pretraining import PretrainSettings, WeightsRecord
-from tinyasc.training.acoustics import Acoustics
 from tinyasc.training.sounds import Sounds, Span, span_stretches, spans_under
 
 logger = logging.getLogger(__name__)
@@ -76,9 +75,9 @@ def pretrain(
         sounds,
         sources,
         np.pad(numbers, (len(sounds) - len(spoken), 0)),
-        acoustics=Acoustics(features, features.frames + SPARE_FRAMES, rooms=responses),
+        features=features.changed(frames=features.frames + SPARE_FRAMES),
         teacher=judge,
-        rate=features.sample_rate,
+        rooms=responses,
     )
     sample = source.pool(min(mixtures, _SAMPLED_MIXTURES), np.random.default_rng(seed))
     learnt = [sounds.digest, Path(teacher).read_bytes(), sources, numbers, *responses]
@@ -100,10 +99,9 @@ def pretrain(
         if not held:
             raise InputError(f"{output}: another process is training towards it")
         logger.info(f"{'Resuming from' if checkpoint.exists() else 'Training with'} {checkpoint}")
-        first = start.weights if start else None
-        weights, history = distil(record, source, sample, start=first, checkpoint=checkpoint)
+        weights, history = distil(record, source, sample, start=start, checkpoint=checkpoint)
         write_pretrained(output, Pretrained(record, weights))
-        checkpoint.unlink()
+        checkpoint.unlink(missing_ok=True)
     lock.unlink(missing_ok=True)
     return {
         "weights": str(output),

@@ -9,6 +9,7 @@ import numpy as np
 
 from tinyasc.models.architectures import build_model
 from tinyasc.models.framework import Tensor, tf
+from tinyasc.models.pretrained import Pretrained
 from tinyasc.pretraining.mixtures import Mixtures, Pool
 from tinyasc.settings.pretraining import WeightsRecord
 from tinyasc.settings.recipes import Recipe
@@ -65,12 +66,18 @@ class Imitation:
         return loss + EMBEDDING_WEIGHT * embedding, tf.reduce_mean(tf.cast(agrees, tf.float32))
 
 
+def _outputs(record: WeightsRecord) -> list[object]:
+    """A name for each output, so that weights keep those that they have with other words too."""
+    sizes = record.embedding_size, record.teacher_classes
+    return [*((sizes, index) for index in range(sum(sizes) + 1)), *record.words]
+
+
 def distil(
     record: WeightsRecord,
     mixtures: Mixtures,
     sample: Pool,
     *,
-    start: list[np.ndarray] | None,
+    start: Pretrained | None,
     checkpoint: Path,
 ) -> tuple[list[np.ndarray], list[Epoch]]:
     """Train from `start`, or resume from `checkpoint`; return the weights and the history.
@@ -80,8 +87,13 @@ def distil(
     settings, features, objective = record.settings, record.features, Imitation(record)
     model = build_model(settings, features, objective.width, seed=settings.seed)
     if start:
-        same_outputs = start[-1].shape == (objective.width,)
-        model.set_weights(start if same_outputs else start[:-2] + model.get_weights()[-2:])
+        head = model.get_weights()[-2:]
+        known = {name: column for column, name in enumerate(_outputs(start.record))}
+        for column, name in enumerate(_outputs(record)):
+            if name in known:
+                for ours, theirs in zip(head, start.weights[-2:], strict=True):
+                    ours[..., column] = theirs[..., known[name]]
+        model.set_weights(start.weights[:-2] + head)
     augmentation = Augmentation(RECIPE, features, microphone_gains(None, features))
     embeddings = sample.answers[:, : record.embedding_size]
     mean, variance = embeddings.mean(axis=0), embeddings.var(axis=0)
