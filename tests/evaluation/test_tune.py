@@ -43,11 +43,12 @@ def test_a_rule_set_by_hand_claims_no_rate(model, cli):
     ]
 
 
-def test_thresholds_measured_on_negatives_silence_them(model, tmp_path):
+def test_thresholds_measured_on_negatives_silence_them(model, tmp_path, notes):
     hum = tone("low", seconds=3, amplitude=0.15)
     sound = np.random.default_rng(0).normal(0, 0.01, 6 * RATE).astype(np.float32)
     path = write(tmp_path / "room.wav", *[np.append(sound, sound[: len(hum)] + hum)] * 15)
     tuned = tinyasc.tune(model, negatives=path)
+    assert "2 minutes are too few" in notes.text
     assert tuned["after"]["negative_hours"] == pytest.approx(135 / 3600, abs=0.001)
     before, after = (tinyasc.Classifier(each) for each in (model, tuned["model"]))
     assert len(before.predict(path, timeline=True)["segments"]) == 15
@@ -71,6 +72,13 @@ def test_what_cannot_be_done_writes_nothing(model, cli, tmp_path, options, cause
     outcome = cli("tune", model, *options)
     assert (outcome.status, cause in outcome.err) == (2, True)
     assert not (tmp_path / "tones-tuned.tflite").exists()
+
+
+def test_compile_takes_the_point_from_the_file_and_doubts_another_hop(model, notes):
+    assert tinyasc.compile(model, "same", hop=0.16)["events"] == tinyasc.check(model)["events"]
+    assert "another hop" not in notes.text
+    assert tinyasc.compile(model, "other", hop=0.32)["events"]["false_alarms"] is None
+    assert "another hop" in notes.text
 
 
 def test_a_classifier_has_no_operating_point(cli):

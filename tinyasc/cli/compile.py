@@ -94,6 +94,8 @@ def _print_summary(result: CompileResult) -> None:
             f"Front end: {mic['bits']}-bit PCM at {mic['rate']} Hz, {channel}"
             f"{f', {mic["gain"]:+g} dB' * bool(mic['gain'])}{', less its DC' * bool(mic['dc'])}."
         )
+        if result["events"]:
+            print(f"Events: {result['name']}_detect returns each once, by the file's thresholds.")
     elif result["labels"]:
         print("No front end: the model was trained on arrays of features.")
     else:

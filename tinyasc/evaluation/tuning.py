@@ -77,8 +77,15 @@ def _measured(classifier: Classifier, paths: list[str | Path], rate: float) -> O
             learnt[0],
         )
     features = extract(found, metadata.features)
-    if features.facts["seconds"].sum() < 3600 * FEWEST_HOURS:
+    if (hours := features.facts["seconds"].sum() / 3600) < FEWEST_HOURS:
         raise InputError(
             f"--negatives: a rate needs {60 * FEWEST_HOURS:g} minutes of audio, and better an hour"
+        )
+    if hours * rate < 0.5:
+        logger.warning(
+            "warning: %.0f minutes are too few to show %g false alarms an hour, so the thresholds "
+            "are extrapolated",
+            60 * hours,
+            rate,
         )
     return choose_operating_point(classifier.runtime.logits, metadata, features, rate).point

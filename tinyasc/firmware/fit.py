@@ -1,5 +1,6 @@
 """Whether a model fits a board, in time, RAM and flash, at the hop that it will run at."""
 
+import logging
 import math
 
 from tinyasc.errors import InputError
@@ -13,6 +14,8 @@ from tinyasc.tflite.reader import parse_graph
 
 LONGEST_HOP = 60  # seconds, all of which the front end is emulated for
 
+logger = logging.getLogger(__name__)
+
 
 def with_hop(graph: Graph, hop: float | None) -> Graph:
     """`graph` with windows `hop` seconds apart, in whole frames, if it has feature settings."""
@@ -23,6 +26,11 @@ def with_hop(graph: Graph, hop: float | None) -> Graph:
     if (metadata := find_metadata(graph)) is None:
         return graph
     changed = Overrides.parse({"hop": hop}).applied(metadata)
+    if metadata.is_detector and changed.features != metadata.features:
+        logger.warning(
+            "warning: the thresholds were set at another hop; for the same rate of false alarms, "
+            "run `tinyasc tune --hop --negatives` first"
+        )
     return parse_graph(with_metadata(graph.content, changed), graph.name)
 
 

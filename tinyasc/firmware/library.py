@@ -19,7 +19,7 @@ from tinyasc.results.firmware import CompileResult, Fit
 from tinyasc.settings.microphone import Microphone
 from tinyasc.settings.targets import DEFAULT_TARGET
 from tinyasc.tflite.graph import Graph
-from tinyasc.tflite.metadata import find_metadata
+from tinyasc.tflite.metadata import describe_rule, find_metadata
 from tinyasc.tflite.reader import read_graph
 from tinyasc.tflite.variables import has_state
 
@@ -108,6 +108,7 @@ def compile(
         "state_bytes": network.state_size,
         "streaming": network.streaming,
         "chip_arena_bytes": chip_arenas,
+        "events": describe_rule(metadata) if metadata and metadata.is_detector else None,
         "labels": list(metadata.labels) if metadata else None,
         "sample_rate": library.audio.features.sample_rate if library.audio else None,
         "mic": microphone.model_dump() | {"rate": mic_rate(library)} if library.audio else None,

@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from tinyasc.results.streaming import StreamingReport
+from tinyasc.results.tune import EventRule
 
 
 class Fit(TypedDict):
@@ -49,6 +50,7 @@ class CompileResult(TypedDict):
     arena_bytes: int
     state_bytes: int  # of a model with state, which has `name`_step in place of `name`_invoke
     streaming: StreamingReport | None
+    events: EventRule | None
     chip_arena_bytes: dict[str, int]  # with `package="tflm"`, for the chips that need more
     labels: list[str] | None  # None for a file without metadata
     sample_rate: int | None  # Hz; None for a library without a front end
