@@ -13,6 +13,7 @@ SHORTCUTS = {
     "=10, epochs=20": "=10, epochs=1",
     "epochs=20": "epochs=3",
     'model = "ascnet-s"': r'model = "convsep"\nfilters = 4',
+    "simpf=poolings)": "simpf=(poolings := poolings[:2]))",
 }
 
 

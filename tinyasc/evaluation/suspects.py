@@ -60,8 +60,8 @@ def scan(
     )
     if alarms.track is None:
         raise InputError(describe_errors(alarms.errors) or "no recording was named")
-    if alarms.errors:
-        logger.warning("warning: %s", describe_errors(alarms.errors))
+    for line in describe_errors(alarms.errors).splitlines():
+        logger.warning("warning: %s", line.strip())
     near = find_events(alarms.track, metadata, shifted_thresholds(metadata, -_NEAR))
     near = near[near["score"] < thresholds[near["label"]]]
     events = _around_peaks(np.concatenate([alarms.events, near]), alarms.track, metadata)
