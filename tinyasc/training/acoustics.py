@@ -139,7 +139,8 @@ def _generated_room(length: int, rate: int, conditions: Conditions, random: Rand
 def _bumps(length: int, rate: int, spread: float, random: Random) -> np.ndarray:
     """Decibels for each bin of a spectrum, through twelve random points."""
     octaves = np.log2(np.fft.rfftfreq(length, 1 / rate).clip(80))
-    return np.interp(octaves, np.linspace(*octaves[[0, -1]], 12), random.normal(0, spread, 12))
+    points = np.linspace(octaves[0], octaves[-1], 12)
+    return np.interp(octaves, points, random.normal(0, spread, 12))
 
 
 def _generated_noise(length: int, rate: int, random: Random) -> np.ndarray:
