@@ -1,7 +1,7 @@
 """Setting a detector's thresholds for a rate of false alarms, on negatives that it did not learn.
 
 An hour of negatives has about one alarm at the usual rate, too few to count. So the curve goes
-through the 60 highest peaks, and on from there as an exponential tail.
+through the 30 highest peaks, and on from there as an exponential tail.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,10 +33,14 @@ type Hearing = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """`alarms` has the `clip`, `seconds`, `label` and `logit` of what fires in the negatives."""
+    """`alarms` has the `clip`, `seconds`, `label` and `logit` of what fires in the negatives.
+
+    `found` is the share of the positives that fire, if there are any.
+    """
 
     point: OperatingPoint
     alarms: pd.DataFrame
+    found: float | None
 
 
 def unmeasured_point(classes: int, false_alarms: float | None = None) -> OperatingPoint:
@@ -73,8 +77,7 @@ def choose_operating_point(
     for smoothing in _SMOOTHINGS if events else [metadata.operating_point.smoothing]:
         tried = _with(metadata, smoothing=smoothing)
         peaks = np.array([_levels(heard, tried)[:, label].max() for label, heard in events])
-        sure = np.quantile(peaks, 0.75) if events else np.inf
-        curve = _curve(_levels(quiet, tried), tried, hours, sorted({*RATES, false_alarms}), sure)
+        curve = _curve(_levels(quiet, tried), tried, hours, sorted({*RATES, false_alarms}), peaks)
         margins = peaks - logit([curve[false_alarms][label] for label, _ in events])
         found.append((sigmoid(margins).sum() * (1.03 if not found else 1), smoothing, curve))
     _, smoothing, curve = max(found, key=lambda each: each[0])
@@ -86,15 +89,18 @@ def choose_operating_point(
         negative_hours=round(hours, 3),
         curve=tuple(curve.items()),
     )
+    share = None
     if events:
         metadata = _with(metadata, pause=_pause(events, metadata))
+        fired = (find_events(event_track(*heard, metadata), metadata) for _, heard in events)
+        share = float(np.mean([len(each) > 0 for each in fired]))
     alarms = find_events(event_track(*quiet, metadata), metadata)
     frames = (alarms["start"] + alarms["end"]) / 2 / features.hop_seconds
     firsts = np.cumsum(negatives.lengths) - negatives.lengths
     clips = np.searchsorted(firsts, frames, "right") - 1
     table = {"clip": clips, "seconds": (frames - firsts[clips]) * features.hop_seconds}
     table |= {"label": alarms["label"], "logit": logit(alarms["score"])}
-    return Choice(metadata.operating_point, pd.DataFrame(table))
+    return Choice(metadata.operating_point, pd.DataFrame(table), share)
 
 
 def _with(metadata: Metadata, **values: object) -> Metadata:
@@ -122,12 +128,13 @@ def _levels(heard: Hearing, metadata: Metadata) -> np.ndarray:
 
 
 def _curve(
-    levels: np.ndarray, metadata: Metadata, hours: float, rates: list[float], sure: float
+    levels: np.ndarray, metadata: Metadata, hours: float, rates: list[float], own: np.ndarray
 ) -> dict[float, tuple[float, ...]]:
-    """Each rate's thresholds. A few peaks over `sure`, or far beyond the tail, are taken for the
-    user's own sounds.
+    """Each rate's thresholds. A few peaks that are as high as the classes' `own`, or far beyond
+    the tail, are taken for the user's sounds.
     """
     features = metadata.features
+    usual_peak, sure = np.quantile(own, [0.5, 0.75]) if len(own) else (np.inf, np.inf)
     block = max(1, round(_PEAK_SECONDS / (features.stride * features.hop_seconds)))
     peaks = np.maximum.reduceat(levels, np.arange(0, len(levels), block))
     count = int(np.clip(len(peaks) // 10, 4, _PEAKS))
@@ -136,18 +143,24 @@ def _curve(
     leads = leads.clip(leads.max() - 6)
     offsets = (leads - leads.mean()) / 2
     ranked = np.sort((peaks - offsets).max(axis=1))[::-1]
-    top = count // 6  # left out of the fit, as one odd sound would decide there
+    top = count // 6  # where odd sounds would decide the fit
     beyond = min(sure, ranked[top] + _spread(ranked, top, count) * np.log(10 * (top + 1)))
     ranked = ranked[min(count // 3, int((ranked > beyond).sum())) :]
-    spread = _spread(ranked, top, count)
-    curve = {}
+    # Tails grow lighter towards their end, so this fit keeps near it.
+    spread, ranks = _spread(ranked, min(1, top), count // 2), np.arange(min(1, top), top + 1)
+    highest = np.mean(ranked[ranks] + spread * np.log(ranks + 0.5))
+    curve, ceiling = {}, np.inf
     for rate in rates:
-        level = ranked[top] + spread * np.log((top + 1) / (rate * hours))
-        if rate * hours > top + 1:
+        level = highest - spread * np.log(rate * hours)
+        if rate * hours > count // 2:
             level = np.interp(rate * hours, 1 + np.arange(len(ranked)), ranked)
         # A few minutes cannot show that less than the usual threshold is safe.
         usual = (UNMEASURED_LOGIT - np.log(rate)) * max(0, 1 - hours / _ENOUGH_HOURS)
-        curve[rate] = tuple(sigmoid(np.maximum(level + offsets, usual).clip(*_LOGITS)).tolist())
+        # Beyond all that was heard, a guess must not make the detector deaf.
+        ceiling = min(
+            ceiling, max(level, usual), max(ranked[0] + 0.5, usual_peak - 1 - np.log(rate) / 2)
+        )
+        curve[rate] = tuple(sigmoid((ceiling + offsets).clip(*_LOGITS)).tolist())
     return curve
 
 

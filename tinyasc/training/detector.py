@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 _PLACED_CLIPS, _LONGEST_PLACED_SECONDS = 200, 10
 _PLACED_OVER_NOISE_DB = (5, 15)
-_LISTED = 5
+_LISTED, _FEW_FOUND = 5, 0.5
 
 
 def finish_detector(
@@ -51,9 +51,15 @@ def finish_detector(
         alarms["seconds"] += clips["start"]
         suspects = pd.concat([each for each in (alarms, suspects) if len(each)] or [suspects])
         logger.info(
-            f"Thresholds are set for {rate:g} false alarms an hour; {len(alarms)} fire in the "
-            f"{point.negative_hours:.2f} hours of held-out negatives"
+            f"Thresholds are set for a false-alarm rate of {rate:g} an hour. Alarms in "
+            f"{point.negative_hours:.2f} hours of held-out negatives: {len(alarms)}. "
+            f"Training clips that fire in noise: {choice.found or 0:.0%}"
         )
+        if (choice.found or 0) < _FEW_FOUND:
+            logger.warning(
+                "warning: at this rate it misses most events. Add clips, and negatives like those "
+                "in suspects.csv, or allow more with `tinyasc tune --false-alarms`"
+            )
         write_table(folder / NEGATIVES, ("filename", *spans.columns[1:]), spans.to_numpy())
     _write_suspects(suspects.sort_values("logit", ascending=False), metadata.labels, folder)
     write_json(folder / OPERATING_POINT, point.model_dump(mode="json"))

@@ -119,9 +119,10 @@ def _sources(
 def _announce(prepared: Prepared, folder: Path, cost: CheckResult) -> None:
     manifest, split, settings = prepared.manifest, prepared.split, prepared.record.settings
     synthetic = " (synthetic)" if manifest.synthetic else ""
+    classes = f"{len(manifest.classes)} class{'es' * (len(manifest.classes) > 1)}"
     fold = f" (fold {split.test_fold})" if split.test_fold else ""
     logger.info(
-        f"{manifest.name}{synthetic}: {len(manifest.classes)} classes; {len(split.train):,} "
+        f"{manifest.name}{synthetic}: {classes}; {len(split.train):,} "
         f"training, {len(split.validation):,} validation and {len(split.test):,} test clips{fold}"
     )
     start = (
