@@ -52,6 +52,18 @@ def test_groups_stay_whole_and_every_class_trains_and_tests(sizes, seed):
     assert manifest.targets[split.test].any(axis=0).all()
 
 
+@given(sizes=st.lists(st.integers(1, 4), min_size=3, max_size=15), seed=st.integers(0, 1000))
+def test_a_detector_holds_out_one_small_group_of_few_and_at_most_the_share_of_many(sizes, seed):
+    groups = [*np.repeat(np.arange(len(sizes)), sizes), *range(100, 150)]
+    manifest = manifest_of("a" * sum(sizes) + "b" * 50, group=list(map(str, groups)))
+    split = split_clips(manifest, seed=seed, validation_share=0.1, detector=True)
+    left = dict(enumerate(sizes))
+    for side, most in ((split.test, 10), (split.validation, 4)):
+        (group,) = {groups[row] for row in side if row < sum(sizes)}
+        assert np.mean([*left.values()]) >= left.pop(group)
+        assert 1 <= (side >= sum(sizes)).sum() <= most
+
+
 def test_each_class_gives_about_its_share():
     manifest = manifest_of("a" * 4000 + "b" * 1000)
     shares = [

@@ -211,7 +211,7 @@ def test_the_check_is_of_the_features_and_the_split_that_train_takes(tmp_path):
     layouts.class_folders(tmp_path, ("owl",), files=20, seconds=0.3, rate=32000)
     checked, prepared = check_data(tmp_path), preparation.prepare(TrainSettings(data=str(tmp_path)))
     assert checked["trainable"]
-    assert checked["splits"]["validation"]["clips"] == len(prepared.split.validation) == 4
+    assert checked["splits"]["validation"]["clips"] == len(prepared.split.validation) == 3
     assert not check_data(tmp_path, model="convsep")["trainable"]
 
 

@@ -11,6 +11,7 @@ import tinyasc
 from tinyasc.data.layouts.table import load_manifest
 from tinyasc.errors import InputError
 from tinyasc.evaluation.operating_point import choose_operating_point, unmeasured_point
+from tinyasc.feature_cache.activity import activities
 from tinyasc.feature_cache.extraction import extract
 from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.runs import open_run
@@ -19,7 +20,6 @@ from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Metadata, Normalisation
 from tinyasc.settings.training import TrainSettings
 from tinyasc.training import loop
-from tinyasc.training.activity import activities
 from tinyasc.training.preparation import prepare
 
 RATE = 16000

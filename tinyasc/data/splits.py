@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from tinyasc.data.manifest import Manifest, fold_name, tidy_text
 from tinyasc.errors import InputError
 
 TEST_SHARE = 0.2
+_FEW_UNITS = 15
 SIDES = ("train", "validation", "test")
 REVIEWED = "reviewed"
 """The `split` of clips that train, and take no part in the draws."""
@@ -46,17 +48,25 @@ def split_clips(
 
     A group's side follows from its name and `seed`, so it stays when others come and go.
     `copies` numbers the clips, alike for identical audio, which then stays on one side too.
-    The test set does not depend on `validation_share`. For a `detector` whose events lie in too
-    few recordings to hold some out, the events are drawn instead.
+    The test set does not depend on `validation_share`. A `detector` holds out less, and if its
+    events lie in too few recordings to hold some out, the events are drawn instead.
     """
-    if detector and np.isfinite(manifest.clips["end"]).all():
-        draw = partial(
-            split_clips, fold=fold, seed=seed, validation_share=validation_share, copies=copies
-        )
-        try:
-            return draw(manifest)
-        except InputError:
-            return replace(draw(_by_event(manifest)), parts_recordings=True)
+    hold_out = partial(_hold_out, copies=copies, seed=seed, sparing=detector)
+    try:
+        return _split(manifest, fold, validation_share, hold_out)
+    except InputError:
+        if not detector or not np.isfinite(manifest.clips["end"]).all():
+            raise
+    by_event = _split(_by_event(manifest), fold, validation_share, hold_out)
+    return replace(by_event, parts_recordings=True)
+
+
+def _split(
+    manifest: Manifest,
+    fold: str | int | None,
+    validation_share: float,
+    hold_out: Callable[..., tuple[np.ndarray, np.ndarray]],
+) -> Split:
     marked = manifest.clips["split"].to_numpy()
     test, test_fold = given_test_set(manifest, fold)
     train = np.setdiff1d(np.flatnonzero((marked == "") | (marked == "train")), test)
@@ -64,9 +74,9 @@ def split_clips(
     if not len(train):
         raise InputError(f"{manifest.name}: no clips are left for training")
     if not len(test):
-        train, test = _hold_out(manifest, train, copies, TEST_SHARE, seed, "test")
+        train, test = hold_out(manifest, train, TEST_SHARE, "test")
     if validation_share and not len(validation):
-        train, validation = _hold_out(manifest, train, copies, validation_share, seed, "validation")
+        train, validation = hold_out(manifest, train, validation_share, "validation")
     reviewed = np.flatnonzero(marked == REVIEWED)
     return Split(np.union1d(train, reviewed), validation, test, test_fold)
 
@@ -100,10 +110,12 @@ def given_test_set(manifest: Manifest, fold: str | int | None) -> tuple[np.ndarr
 def _hold_out(
     manifest: Manifest,
     pool: np.ndarray,
-    copies: np.ndarray | None,
     share: float,
-    seed: int,
     purpose: str,
+    *,
+    copies: np.ndarray | None,
+    seed: int,
+    sparing: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Part `pool` into the clips that stay and about `share` of each class."""
     clips = manifest.clips.iloc[pool]
@@ -114,7 +126,7 @@ def _hold_out(
         rows, classes = manifest.targets[pool].nonzero()
         counts = coo_array((np.ones(len(rows)), (units[rows], classes))).tocsr()
         lots = _lots(ties[0], units, f"{manifest.folder}{os.sep}", f"{seed} {purpose}")
-        held = _choose_units(counts, lots, share)[units]
+        held = _choose_units(counts, lots, share, sparing=sparing)[units]
         if held.any():
             return pool[~held], pool[held]
     raise InputError(
@@ -148,17 +160,25 @@ def _lots(groups: np.ndarray, units: np.ndarray, folder: str, salt: str) -> np.n
     return lots
 
 
-def _choose_units(counts: csr_array, lots: np.ndarray, share: float) -> np.ndarray:
+def _choose_units(
+    counts: csr_array, lots: np.ndarray, share: float, *, sparing: bool
+) -> np.ndarray:
     """Which rows of `counts` (units, classes) to hold out: those whose lot is under `share`.
 
     A class gives at most half of its clips and of its units. One that has given nothing then gives
-    its lowest lot, within that limit if it can, and never its last unit.
+    its lowest lot, within that limit if it can, and never its last unit. If `sparing`, it gives at
+    most `share`, and a class of few units just one of no more than their mean size.
     """
     totals = np.stack([counts.sum(axis=0), counts.sign().sum(axis=0)])
     held = np.zeros_like(totals)
     chosen = np.zeros(len(lots), bool)
     order = np.argsort(lots, kind="stable")
-    for filling, limit in ((False, totals / 2), (True, totals / 2), (True, totals - 1)):
+    passes = [(False, totals / 2), (True, totals / 2), (True, totals - 1)]
+    if sparing:
+        few, most = totals[1] <= _FEW_UNITS, np.minimum(totals * share, totals / 2)
+        one_small = totals / totals[1].clip(2)
+        passes[:1] = [(False, np.where(few, 0, most)), (True, np.where(few, one_small, most))]
+    for filling, limit in passes:
         wanted = counts @ (held[0] == 0) > 0 if filling else lots < share
         for unit in order[wanted[order]]:
             span = slice(counts.indptr[unit], counts.indptr[unit + 1])

@@ -1,6 +1,7 @@
 """Checking a data set for the user."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -10,12 +11,13 @@ from tinyasc.data.layouts.table import load_manifest
 from tinyasc.data.splits import SIDES, given_test_set, split_clips
 from tinyasc.errors import InputError
 from tinyasc.evaluation.mislabelled import mislabelled_findings
+from tinyasc.feature_cache.activity import split_for_open_task
 from tinyasc.feature_cache.extraction import extract_readable, feature_settings
 from tinyasc.feature_cache.problems import (
     Finding,
     clip_findings,
     fold_findings,
-    is_out_of_hearing,
+    needs_general_model,
     range_findings,
     split_findings,
 )
@@ -40,15 +42,15 @@ def check_data(
     They and the split are those of `train` for `model`; `settings` are `FeatureSettings`' fields.
     With `mislabelled`, a pretrained network also listens for clips that do not fit their label.
     """
-    network = ModelSettings.parse({"model": model} if model else {}).or_pretrained(settings)
+    typed = {"model": model} if model else {}
+    network = ModelSettings.parse(typed).or_pretrained(settings)
     listed = load_manifest(data)
     given_test_set(listed, fold)  # refuses a wrong fold before the slow part
     feature_set, readable, unreadable, _ = extract_readable(
         listed, feature_settings(listed, settings, model=network)
     )
     manifest = listed.select(readable)
-    is_open = model is None and network.is_pretrained and "sample_rate" not in settings
-    if is_open and is_out_of_hearing(manifest, feature_set):
+    if needs_general_model(network, typed | settings, manifest, feature_set):
         return check_data(
             data, model=GENERAL_MODEL, fold=fold, seed=seed, mislabelled=mislabelled, **settings
         )
@@ -56,19 +58,15 @@ def check_data(
     findings += range_findings(manifest, feature_set)
     split = None
     share = RECIPES["default"].validation_share
+    draw = partial(
+        split_clips, fold=fold, seed=seed, validation_share=share, copies=feature_set.copies
+    )
     try:
-        split = split_clips(
-            manifest,
-            fold=fold,
-            seed=seed,
-            validation_share=share,
-            copies=feature_set.copies,
-            detector=True,
-        )
+        split, detects = split_for_open_task(manifest, feature_set, draw)
     except InputError as error:
         findings.append(Finding("no_split", str(error), stops_training=True))
     else:
-        findings += split_findings(manifest, split, feature_set, detector=True)
+        findings += split_findings(manifest, split, feature_set, detector=detects)
     findings += [*fold_findings(manifest), *clip_findings(manifest, feature_set)]
     if mislabelled and len(manifest):
         findings += mislabelled_findings(manifest)

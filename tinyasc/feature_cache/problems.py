@@ -1,7 +1,7 @@
 """What can be wrong with a data set, and which of it would make a trained model's score wrong."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -14,6 +14,7 @@ from tinyasc.data.manifest import Manifest
 from tinyasc.data.splits import Split
 from tinyasc.errors import InputError
 from tinyasc.feature_cache.feature_set import FeatureSet
+from tinyasc.settings.model import ModelSettings
 
 _ULTRASOUND = 24_000  # Hz, above what any everyday sample rate holds
 _SHORT_SHARE = 0.25  # of a window
@@ -144,9 +145,12 @@ def range_findings(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Find
         yield Finding("above_range", message, names, stops_training=bool(stops))
 
 
-def is_out_of_hearing(manifest: Manifest, feature_set: FeatureSet) -> bool:
-    """Whether so much lies above the mel range that it would stop training."""
-    return any(finding.stops_training for finding in range_findings(manifest, feature_set))
+def needs_general_model(
+    network: ModelSettings, typed: Container[str], manifest: Manifest, feature_set: FeatureSet
+) -> bool:
+    """Whether the pretrained default hears too little, and the `typed` options leave it open."""
+    is_open = network.is_pretrained and "model" not in typed and "sample_rate" not in typed
+    return is_open and any(each.stops_training for each in range_findings(manifest, feature_set))
 
 
 def _telling_rates(manifest: Manifest, feature_set: FeatureSet) -> Iterator[Finding]:

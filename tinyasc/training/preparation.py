@@ -1,7 +1,7 @@
 """From settings to all that is fixed before the first step: the split, the features, the record."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from tinyasc.data.splits import Split, given_test_set, split_clips
 from tinyasc.errors import InputError
 from tinyasc.evaluation.leaks import digest
 from tinyasc.evaluation.operating_point import unmeasured_point
+from tinyasc.feature_cache.activity import Activity, activities, split_for_open_task
 from tinyasc.feature_cache.extraction import extract
 from tinyasc.feature_cache.feature_set import FeatureSet
-from tinyasc.feature_cache.problems import is_out_of_hearing, require_trainable
+from tinyasc.feature_cache.problems import needs_general_model, require_trainable
 from tinyasc.runs import RunRecord
 from tinyasc.settings.decision import Decision
 from tinyasc.settings.metadata import Metadata, Provenance
@@ -22,7 +23,6 @@ from tinyasc.settings.model import GENERAL_MODEL
 from tinyasc.settings.recipes import DETECTING
 from tinyasc.settings.training import NO_START, TrainSettings
 from tinyasc.training import statistics
-from tinyasc.training.activity import Activity, activities, suits_detection
 from tinyasc.training.negatives import Negatives, fingerprints, prepare_negatives
 from tinyasc.training.presets import resolve_features
 from tinyasc.training.schedules import default_epochs
@@ -82,13 +82,9 @@ def prepare(typed: TrainSettings) -> Prepared:
         raise InputError("--task detect needs audio to mix with other sound, and not .npy arrays")
     given_test_set(manifest, settings.fold)  # refuses a wrong fold before any audio is read
     sparse = features = extract(manifest, resolve_features(settings, manifest))
-    is_open = "model" not in typed.model_fields_set and "sample_rate" not in typed.features
-    if (
-        is_open
-        and typed.start_from in (None, NO_START)
-        and settings.is_pretrained
-        and is_out_of_hearing(manifest, features)
-    ):
+    named = {*typed.model_fields_set, *typed.features}
+    is_fresh = typed.start_from in (None, NO_START)
+    if is_fresh and needs_general_model(settings, named, manifest, features):
         return prepare(typed.changed(model=GENERAL_MODEL))
     settings = settings.for_features(features.settings)
     split, detects = _split_and_task(settings, manifest, features)
@@ -158,19 +154,17 @@ def _split_and_task(
     settings: TrainSettings, manifest: Manifest, features: FeatureSet
 ) -> tuple[Split, bool]:
     """The split, and whether to detect: as asked, or else as the training clips suggest."""
-    is_open = settings.task is None and not manifest.has_arrays
-    is_open &= settings.recipe == "default" or len(manifest.classes) == 1
-    split = split_clips(
-        manifest,
+    split = partial(
+        split_clips,
         fold=settings.fold,
         seed=settings.split_seed,
         validation_share=settings.full_recipe.validation_share,
         copies=None if settings.allow_leaks else features.copies,
-        detector=settings.asks_to_detect or is_open,
     )
-    if settings.asks_to_detect or not is_open or split.parts_recordings:
-        return split, settings.asks_to_detect or split.parts_recordings
-    return split, suits_detection(features.select(split.train), manifest.targets[split.train])
+    is_open = settings.task is None and (settings.recipe == "default" or len(manifest.classes) == 1)
+    if is_open and not settings.asks_to_detect:
+        return split_for_open_task(manifest, features, split)
+    return split(manifest, detector=settings.asks_to_detect), settings.asks_to_detect
 
 
 def _negative_paths(settings: TrainSettings) -> tuple[str, ...]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyasc.audio.windows import floor_level
+from tinyasc.feature_cache.activity import Activity
 from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Normalisation
 from tinyasc.settings.model import NATURAL_SPREAD
-from tinyasc.training.activity import Activity
 
 SILENCE_DB = -90.0  # one step of 16-bit samples
 CALIBRATION_WINDOWS = 256

@@ -1,10 +1,13 @@
-"""Where in a clip its sound is, and whether a class is one of events."""
+"""Where in a clip its sound is, and whether the classes are events for a detector."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
+from tinyasc.data.manifest import Manifest
+from tinyasc.data.splits import Split
 from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.settings.features import FeatureSettings
 
@@ -41,6 +44,22 @@ def _event_shares(features: FeatureSet, targets: np.ndarray) -> np.ndarray:
         return sum(found) / max(1, len(found))
 
     return np.array([share(np.flatnonzero(column)) for column in targets.T])
+
+
+def split_for_open_task(
+    manifest: Manifest, features: FeatureSet, split: Callable[..., Split]
+) -> tuple[Split, bool]:
+    """The `split(manifest, detector=...)` of the task that suits, and whether that is to detect."""
+    if features.settings.source == "arrays":
+        return split(manifest, detector=False), False
+    detecting = split(manifest, detector=True)
+    if detecting.parts_recordings or len(manifest.classes) == 1:
+        return detecting, True
+    classifying = split(manifest, detector=False)
+    asked = np.setdiff1d(detecting.train, classifying.test)  # which neither task would test on
+    asked = asked if len(asked) else detecting.train
+    detects = suits_detection(features.select(asked), manifest.targets[asked])
+    return (detecting if detects else classifying), detects
 
 
 def suits_detection(features: FeatureSet, targets: np.ndarray) -> bool:
