@@ -1,5 +1,9 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
+import soundfile
 
 from tests import layouts
 from tinyasc.data.layouts.table import load_manifest
@@ -7,7 +11,7 @@ from tinyasc.data.negatives import load_negatives
 from tinyasc.data.splits import SIDES, split_clips
 from tinyasc.errors import InputError
 from tinyasc.evaluation.data_check import check_data
-from tinyasc.feature_cache.extraction import extract
+from tinyasc.feature_cache.extraction import extract, extract_negatives
 from tinyasc.feature_cache.problems import require_trainable
 from tinyasc.settings.features import FeatureSettings
 
@@ -94,8 +98,21 @@ def test_bad_negatives_are_named(tmp_path):
         load_negatives([tmp_path / "gone"])
     layouts.write_lines(tmp_path / "broken.wav", ["text"])
     with pytest.raises(InputError, match=r"broken\.wav"):
-        extract(load_negatives([tmp_path]), SETTINGS)
+        extract_negatives(load_negatives([tmp_path]), SETTINGS)
     assert len(extract(load_negatives(), SETTINGS)) == 0
+    data = load_manifest(layouts.class_folders(tmp_path / "sounds", ("bell", "noise"), files=1))
+    with pytest.raises(InputError, match="keep negatives outside the data's folder"):
+        load_negatives([tmp_path / "sounds" / "noise"], data)
+
+
+def test_unreadable_silent_and_repeated_negatives_count_for_nothing(tmp_path, notes):
+    shutil.copy(sounds(tmp_path, ["a.wav", "b.wav"]) / "a.wav", tmp_path / "copy.wav")
+    soundfile.write(tmp_path / "muted.wav", np.zeros(8000), 8000)
+    (tmp_path / "broken.wav").touch()
+    kept, features = extract_negatives(load_negatives([tmp_path]), SETTINGS)
+    assert [Path(path).name for path in kept.clips["path"]] == ["a.wav", "b.wav"]
+    assert features.facts["seconds"].tolist() == [1, 1]
+    assert "1 unreadable" in notes.text and "2 silent or repeated" in notes.text
 
 
 def test_a_gap_is_on_the_side_of_its_recording(tmp_path):

@@ -7,6 +7,8 @@ import pytest
 import tinyasc
 from tests import layouts
 from tinyasc.data.layouts.table import load_manifest
+from tinyasc.data.negatives import load_negatives
+from tinyasc.data.splits import split_clips
 from tinyasc.errors import InputError
 from tinyasc.sweeps import crossvalidation
 
@@ -81,6 +83,25 @@ def test_made_folds_keep_several_labels_and_segments(tmp_path, folded):
     manifest = folded(whole.source, folds=2)
     assert (manifest.targets == training.targets).all()
     assert manifest.clips[["start", "end"]].equals(training.clips[["start", "end"]])
+
+
+@pytest.mark.parametrize("heading", ["label", "labels"])
+def test_made_folds_keep_a_detectors_negatives_and_corrections(tmp_path, folded, heading):
+    data = layouts.class_folders(tmp_path / "pets", classes=("cat", "dog"), files=5, seconds=1)
+    rows = [f"filename,{heading},split,onset,offset", "cat/4.wav,cat,reviewed,0,1"]
+    for name in (f"{label}/{n}.wav,{label}" for label in ("cat", "dog") for n in range(4)):
+        rows.append(f"{name},{'test' if name.startswith('dog/3') else 'train'},0.2,0.5")
+    rows += ["dog/4.wav,,train,,"] + ["cat/0.wav,dog,train,0.2,0.5"] * (heading == "labels")
+    whole = load_manifest(layouts.write_lines(data / "events.csv", rows))
+    manifest = folded(whole.source, folds=2, task="detect")
+    columns, kept = ["path", "start", "end"], whole.negatives["split"] != "test"
+    assert manifest.negatives[columns].equals(whole.negatives[kept][columns].reset_index(drop=True))
+    assert {frozenset(each) for each in manifest.negatives["absent"]} == {frozenset(whole.classes)}
+    assert (manifest.classes, manifest.multi_label) == (whole.classes, heading == "labels")
+    assert manifest.clips["split"][manifest.clips["fold"] == ""].tolist() == ["reviewed"]
+    split = split_clips(manifest, fold=1, detector=True)
+    gaps = load_negatives((), manifest, split).clips
+    assert set(gaps["path"][gaps["split"] == "test"]) == set(manifest.clips["path"][split.test])
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,17 @@
 
 import json
 import os
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tinyasc
+from tests import layouts
 from tests.sweeps.outcomes import outcome_of
 from tinyasc.errors import InputError
+from tinyasc.feature_cache import activity
 from tinyasc.sweeps.jobs import Job, Network, Trial
 from tinyasc.sweeps.sweep import claimed, sweep
 
@@ -179,6 +182,34 @@ def test_the_limit_on_macs_counts_every_stride(sweep_file, jobs_run):
     (point,) = sweep(path)["points"]
     assert (point["status"], point["macs_per_second"]) == ("dropped", 5 * point["macs"])
     assert point["macs"] < 20_000
+
+
+def test_a_detector_is_costed_at_its_hop_and_one_class_is_not_compared(sweep_file, jobs_run):
+    layouts.class_folders(Path("bells"), ("bell",), files=3, seconds=0.3)
+    path = sweep_file('data = "bells"\nmodel = "convsep"\nfilters = 1\nbands = 8\nmacs = "1M"')
+    with pytest.raises(InputError, match="among one class every answer is right"):
+        sweep(path)
+    (job,) = (job for job in jobs_run if isinstance(job, Job))
+    assert (job.network.classes, job.network.features.stride) == (1, 24)
+    cost = job.stored()
+    assert cost["macs_per_second"] == max(cost["macs"], cost["nessi_macs"])  # as `check` counts
+
+
+def test_all_folds_get_one_task_and_repeated_negatives_serve_together(
+    sweep_file, trained, jobs_run, cli, monkeypatch
+):
+    layouts.class_folders(Path("pets"), files=4, seconds=0.3)
+    rows = (f"{label}/{n}.wav,{label},{n % 2}" for label in ("cat", "dog") for n in range(4))
+    layouts.write_lines(Path("pets/manifest.csv"), ["file,label,fold", *rows])
+    verdicts = cycle([True, False])
+    monkeypatch.setattr(activity, "suits_detection", lambda *_: next(verdicts))
+    path = sweep_file('data = "pets"\nfold = "all"')
+    sweep(path)
+    assert [trial.settings.task for trial in trials(jobs_run)] == ["detect"] * 2
+    jobs_run.clear()
+    noises = [layouts.write_sound(Path(name), seconds=0.3) for name in ("a.wav", "b.wav")]
+    cli("sweep", path, "--fold", 1, "--negatives", noises[0], "--negatives", noises[1])
+    assert [len(trial.settings.negatives) for trial in trials(jobs_run)] == [2]
 
 
 def test_data_that_changes_during_a_sweep_fails_the_point(

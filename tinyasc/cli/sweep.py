@@ -32,6 +32,8 @@ def sweep(
 
     The same command resumes. An option of `train` replaces the file's values for it.
     """
+    if "negatives" in context.obj:  # all of them for each point, where a plain list is an axis
+        context.obj["negatives"] = [context.obj["negatives"]]
     result = tinyasc.sweep(
         file, out=out, scheduler=scheduler, dry_run=dry_run, costs_only=costs_only, **context.obj
     )

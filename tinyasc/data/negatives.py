@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -41,14 +42,22 @@ def load_negatives(
     The column `absent` has the classes that a clip is known to lack: all, but for `-owl` and such.
     """
     classes = data.classes if data else ()
-    found = {
-        (os.path.realpath(clip.path), clip.start, clip.end): clip._replace(labels=classes)
-        for path in paths
-        for clip in _listed(Path(path).expanduser())
-    }
+    found: dict[tuple[str, float, float], Clip] = {}
+    labelled = cache(lambda: set(map(os.path.realpath, set(data.clips["path"]) if data else ())))
+    for path in paths:
+        these = {
+            (os.path.realpath(clip.path), clip.start, clip.end): clip._replace(labels=classes)
+            for clip in _listed(Path(path).expanduser())
+        }
+        if {key[0] for key in these} <= labelled():
+            raise InputError(
+                f"--negatives {path}: the data has labels for all of its recordings; "
+                "keep negatives outside the data's folder"
+            )
+        found |= these
     own = [data.negatives] if data else []
     if data and found:
-        taken = set(map(os.path.realpath, {*data.clips["path"], *data.negatives["path"]}))
+        taken = labelled() | set(map(os.path.realpath, set(data.negatives["path"])))
         if both := [found.pop(key).filename for key in list(found) if key[0] in taken]:
             log.warning(
                 "--negatives: leaving out %d that the data has, such as %s", len(both), both[0]

@@ -8,7 +8,7 @@ from tinyasc.data.negatives import load_negatives
 from tinyasc.errors import InputError
 from tinyasc.evaluation.events import learnt_negatives
 from tinyasc.evaluation.operating_point import FEWEST_HOURS, choose_operating_point
-from tinyasc.feature_cache.extraction import extract
+from tinyasc.feature_cache.extraction import extract_negatives
 from tinyasc.files import output_path, write_whole
 from tinyasc.inference.classifier import Classifier
 from tinyasc.results.tune import TuneResult
@@ -76,7 +76,7 @@ def _measured(classifier: Classifier, paths: list[str | Path], rate: float) -> O
             "raise more false alarms on new sound",
             learnt[0],
         )
-    features = extract(found, metadata.features)
+    _, features = extract_negatives(found, metadata.features)
     if (hours := features.facts["seconds"].sum() / 3600) < FEWEST_HOURS:
         raise InputError(
             f"--negatives: a rate needs {60 * FEWEST_HOURS:g} minutes of audio, and better an hour"

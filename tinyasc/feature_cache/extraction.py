@@ -1,5 +1,6 @@
 """Filling the feature cache from a manifest."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
@@ -26,6 +27,8 @@ from tinyasc.settings.model import ModelSettings
 
 _MOST_LISTED = 200
 _MOST_USUAL_BANDS = 256
+
+log = logging.getLogger(__name__)
 
 
 class Extraction(NamedTuple):
@@ -108,6 +111,20 @@ def extract(
     extraction = extract_readable(manifest, settings, executor=executor)
     _require_none(extraction.unreadable)
     return extraction.feature_set
+
+
+def extract_negatives(manifest: Manifest, settings: FeatureSettings) -> tuple[Manifest, FeatureSet]:
+    """Those that say something of a rate of false alarms: readable, not silent, and no repeats."""
+    feature_set, readable, unreadable, _ = extract_readable(manifest, settings)
+    if not len(readable):
+        _require_none(unreadable)
+    if unreadable:
+        log.warning(f"negatives: leaving out {len(unreadable):,} unreadable: {unreadable[0]}")
+    useless = feature_set.silent | pd.Series(feature_set.copies).duplicated().to_numpy()
+    if len(names := manifest.clips["filename"].to_numpy()[readable[useless]]):
+        log.warning(f"negatives: leaving out {len(names):,} silent or repeated, such as {names[0]}")
+    kept = np.flatnonzero(~useless)
+    return manifest.select(readable[kept]), feature_set.select(kept)
 
 
 def extract_readable(

@@ -25,9 +25,11 @@ from tinyasc.audio.folders import find_audio
 from tinyasc.conversion.export import export_run
 from tinyasc.errors import InputError
 from tinyasc.evaluation import leaks
+from tinyasc.evaluation.operating_point import unmeasured_point
 from tinyasc.files import cache_folder, write_whole
 from tinyasc.inference.latency import benchmark
 from tinyasc.results.check import Counts
+from tinyasc.settings.decision import Decision
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Metadata, Normalisation
 from tinyasc.settings.model import GIVEN_FUNCTIONS, ModelSettings
@@ -62,6 +64,7 @@ class Network:
     features: FeatureSettings
     classes: int
     multi_label: bool
+    detector: bool
     source: str
     function: bytes
 
@@ -75,6 +78,7 @@ class Network:
             point.features,
             classes=(classes or 0) if manifest is None else len(manifest.classes),
             multi_label=manifest is not None and manifest.multi_label,
+            detector=settings.asks_to_detect,
             source=_source_digest(settings),
             function=cloudpickle.dumps(function) if function else b"",
         )
@@ -110,9 +114,10 @@ class Network:
             multi_label=self.multi_label,
             features=self.features,
             normalisation=Normalisation(mean=(-8.0,) * bands, std=(4.0,) * bands),
+            decision=Decision(events=unmeasured_point(self.classes) if self.detector else None),
         )
         graph = untrained_graph(self.settings, metadata)
-        cost = _counts(check_graph(graph), self.features)
+        cost = _counts(check_graph(graph), self)
         if chip and all(cost[name] <= most for name, most in _LARGEST_EMULATED.items()):
             cost |= _on_chip(benchmark_target(graph, **chip))
         return cost
@@ -142,13 +147,16 @@ class Trial:
         if inputs_digest(prepared) != self.inputs:
             raise InputError("its data or teacher has changed during the sweep; run it again")
         self.network.activate()
-        result, features = train_prepared(prepared, self.run), self.network.features
+        result = train_prepared(prepared, self.run)
         run = runs.open_run(self.run)
-        answer = {"epochs_trained": result["epochs"], "clips": {}} | _counts(result, features)
+        answer: Answer = _counts(result, self.network) | {
+            "epochs_trained": result["epochs"],
+            "clips": {},
+        }
         _add_scores(answer, "validation", result["validation"], run.clip_scores("validation"))
         _add_scores(answer, "float", result["test"], run.clip_scores("test"))
-        counted = budget_counts(result, features, detector=run.record.metadata.is_detector)
-        if counted["parameters"] > self.budget.parameters or counted["macs"] > self.budget.macs:
+        parameters, macs = answer["counted_parameters"], answer["macs_per_second"]
+        if parameters > self.budget.parameters or macs > self.budget.macs:
             return answer
         self.network.activate()
         exported, clips = export_run(self.run, output=self.model, budget=self.budget)
@@ -156,7 +164,7 @@ class Trial:
             raise InputError(f"{prepared.manifest.name}: its test clips can no longer be read")
         _add_scores(answer, "int8", exported["exported"], clips)
         on_chip = _on_chip(benchmark(self.model, **self.chip)) if self.chip else {}
-        return answer | _counts(exported, features) | on_chip
+        return answer | _counts(exported, self.network) | on_chip
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,8 +252,8 @@ def _add_scores(answer: Answer, side: str, scores: Mapping[str, Any], clips: Any
     answer["clips"][side] = clips.to_dict("list")
 
 
-def _counts(counts: Counts, features: FeatureSettings) -> Answer:
-    counted = budget_counts(counts, features)
+def _counts(counts: Counts, network: Network) -> Answer:
+    counted = budget_counts(counts, network.features, detector=network.detector)
     return {name: count for name, count in counts.items() if name in Counts.__annotations__} | {
         "counted_parameters": counted["parameters"],
         "macs_per_second": counted["macs"],

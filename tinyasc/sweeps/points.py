@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -12,9 +13,11 @@ from tinyasc.data.layouts.table import load_manifest
 from tinyasc.data.manifest import Manifest
 from tinyasc.data.splits import given_test_set
 from tinyasc.errors import InputError, naming
+from tinyasc.feature_cache.extraction import extract
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.training import TrainSettings
 from tinyasc.sweeps.sweep_file import Grid, Sweep
+from tinyasc.training.preparation import at_detector_hop, is_task_open, split_and_task
 from tinyasc.training.presets import resolve_features
 from tinyasc.training.start import choose_start
 
@@ -76,6 +79,29 @@ def expand(sweep: Sweep, overrides: Grid, *, tolerate_absent: bool = False) -> l
                 point = Point(placed, manifest, resolved[key])
                 points.setdefault(repr(point.options), point)
     return list(points.values())
+
+
+def with_tasks(points: Sequence[Point], executor: Executor | None = None) -> list[Point]:
+    """The distinct `points`, with the task decided once for each data set, and a detector's hop."""
+    asked = {
+        point.manifest: point
+        for point in points
+        if point.manifest is not None and is_task_open(point.settings, point.manifest)
+    }
+    detects = {}
+    for data, last in asked.items():
+        features = extract(data, last.features, executor=executor)
+        _, detects[data] = split_and_task(last.settings, data, features)
+
+    def decided(point: Point) -> Point:
+        settings, manifest = point.settings, point.manifest
+        if manifest is not None and is_task_open(settings, manifest):
+            settings = settings.changed(task="detect" if detects[manifest] else "classify")
+        if not settings.asks_to_detect:
+            return replace(point, settings=settings)
+        return Point(settings, manifest, at_detector_hop(point.features, settings))
+
+    return list({repr(point.options): point for point in map(decided, points)}.values())
 
 
 def _load(data: str, sweep: Sweep, tolerate_absent: bool) -> Manifest | None:

@@ -16,7 +16,7 @@ from tinyasc.results.sweeps import SweepResult
 from tinyasc.runs import RUNS
 from tinyasc.sweeps.jobs import Answer, Job, Network, costing_job, inputs_digest, training_job
 from tinyasc.sweeps.limits import Limits
-from tinyasc.sweeps.points import Point, expand
+from tinyasc.sweeps.points import Point, expand, with_tasks
 from tinyasc.sweeps.summary import summarise
 from tinyasc.sweeps.sweep_file import Sweep, as_grid, find_sweep, read_sweep
 from tinyasc.sweeps.tables import write_tables
@@ -92,6 +92,7 @@ def run_points(
 ) -> SweepResult:
     """Check every point, then run those that `out` has no answer for, and update its tables."""
     with workplace(scheduler, out) as (runner, executor):
+        points = with_tasks(points, executor)
         outcomes = _screen(plan, points, out, runner)
         inputs = _check_data([point for point in points if point not in outcomes], executor)
         chip = plan.limits.chip if emulate else None
@@ -158,6 +159,11 @@ def _check_data(points: Sequence[Point], executor: Executor | None) -> dict[Poin
     problems.log.addFilter(is_new)
     try:
         for point in points:
+            if point.manifest is not None and len(point.manifest.classes) == 1:
+                raise InputError(
+                    f"{point.manifest.name}: among one class every answer is right, so there is "
+                    "nothing to compare; train a detector, and score it with `evaluate --events`"
+                )
             use = point.settings.model_dump_json(exclude=_NO_SAY_IN_DATA)
             if use not in by_use:
                 if executor and point.manifest is not None:

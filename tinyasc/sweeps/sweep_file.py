@@ -29,7 +29,7 @@ class Heading(Settings):
     out: str | None = None
     metric: Literal["clip_accuracy", "window_accuracy", "log_loss", "map"] | None = None
     costs_only: bool = False
-    classes: int | None = Field(default=None, ge=2, le=MAX_CLASSES)
+    classes: int | None = Field(default=None, ge=1, le=MAX_CLASSES)
     published: Published | None = None
 
 

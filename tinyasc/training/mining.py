@@ -129,7 +129,9 @@ class Mining:
     def _own(self) -> Pool:
         """A few spots of the classes' own sounds."""
         prepared, random = self._prepared, np.random.default_rng(0)
-        clips = random.choice(prepared.split.train, _OWN_SPOTS)
+        metadata, train = prepared.record.metadata, prepared.split.train
+        fires = [label != metadata.background for label in metadata.labels]
+        clips = random.choice(train[prepared.manifest.targets[train] @ fires], _OWN_SPOTS)
         middles = np.array([random.choice(prepared.activities[clip].active) for clip in clips])
         absent = _none_in(len(prepared.features), prepared)
         return Pool(prepared.features, prepared.sounds, clips, middles, absent)

@@ -11,7 +11,7 @@ from tinyasc.data.manifest import Manifest
 from tinyasc.data.negatives import load_negatives
 from tinyasc.data.splits import REVIEWED, Split
 from tinyasc.evaluation import leaks
-from tinyasc.feature_cache.extraction import extract
+from tinyasc.feature_cache.extraction import extract_negatives
 from tinyasc.feature_cache.feature_set import FeatureSet
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def prepare_negatives(
     manifest = _clear_of_events(load_negatives(paths, data, split), data)
     if not len(manifest):
         return (Negatives(manifest.clips, heard.select([])),) * 2
-    features = extract(manifest, heard.settings)
+    manifest, features = extract_negatives(manifest, heard.settings)
     copies = leaks.overlapping(leaks.stretches(manifest, features), leaks.stretches(data, heard))
     if len(copies):
         names = ", ".join(manifest.clips["filename"].iloc[copies[:5]])

@@ -18,6 +18,7 @@ from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.feature_cache.problems import needs_general_model, require_trainable
 from tinyasc.runs import RunRecord
 from tinyasc.settings.decision import Decision
+from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Metadata, Provenance
 from tinyasc.settings.model import GENERAL_MODEL
 from tinyasc.settings.recipes import DETECTING
@@ -87,7 +88,7 @@ def prepare(typed: TrainSettings) -> Prepared:
     if is_fresh and needs_general_model(settings, named, manifest, features):
         return prepare(typed.changed(model=GENERAL_MODEL))
     settings = settings.for_features(features.settings)
-    split, detects = _split_and_task(settings, manifest, features)
+    split, detects = split_and_task(settings, manifest, features)
     require_trainable(manifest, split, features, allow_leaks=settings.allow_leaks, detector=detects)
     settings = settings.changed(task="detect" if detects else "classify")
     learnt = np.union1d(split.train, split.validation)
@@ -99,9 +100,7 @@ def prepare(typed: TrainSettings) -> Prepared:
         usual = DETECTING | ({} if len(negatives) else {"negative_ratio": _OFFLINE_NEGATIVE_RATIO})
         changes = settings.recipe_changes | usual | typed.recipe_changes
         settings = settings.changed(negatives=paths, recipe_changes=changes)
-        if "stride" not in typed.features:
-            hop = _STREAMING_HOP_SECONDS if settings.is_pretrained else _HOP_SECONDS
-            features = _at_hop(features, hop)
+        features = replace(features, settings=at_detector_hop(features.settings, settings))
         each = activities(features.select(learnt), manifest.targets[learnt])
         found = dict(zip(learnt.tolist(), each, strict=True))
 
@@ -150,7 +149,14 @@ def prepare(typed: TrainSettings) -> Prepared:
     )  # fmt: skip
 
 
-def _split_and_task(
+def is_task_open(settings: TrainSettings, manifest: Manifest) -> bool:
+    """Whether it takes the audio to tell a detector from a classifier."""
+    may_detect = settings.recipe == "default" or len(manifest.classes) == 1
+    may_detect &= not manifest.has_arrays
+    return may_detect and settings.task is None and not settings.asks_to_detect
+
+
+def split_and_task(
     settings: TrainSettings, manifest: Manifest, features: FeatureSet
 ) -> tuple[Split, bool]:
     """The split, and whether to detect: as asked, or else as the training clips suggest."""
@@ -161,8 +167,7 @@ def _split_and_task(
         validation_share=settings.full_recipe.validation_share,
         copies=None if settings.allow_leaks else features.copies,
     )
-    is_open = settings.task is None and (settings.recipe == "default" or len(manifest.classes) == 1)
-    if is_open and not settings.asks_to_detect:
+    if is_task_open(settings, manifest):
         return split_for_open_task(manifest, features, split)
     return split(manifest, detector=settings.asks_to_detect), settings.asks_to_detect
 
@@ -173,10 +178,13 @@ def _negative_paths(settings: TrainSettings) -> tuple[str, ...]:
     return tuple(path for path in settings.negatives if path != "none")
 
 
-def _at_hop(features: FeatureSet, seconds: float) -> FeatureSet:
-    settings = features.settings
-    stride = int(np.clip(round(seconds / settings.hop_seconds), 1, settings.stride))
-    return replace(features, settings=settings.changed(stride=stride))
+def at_detector_hop(features: FeatureSettings, settings: TrainSettings) -> FeatureSettings:
+    """`features` with the stride at which a detector looks, unless `settings` have one."""
+    if "stride" in settings.features:
+        return features
+    seconds = _STREAMING_HOP_SECONDS if settings.is_pretrained else _HOP_SECONDS
+    stride = np.clip(round(seconds / features.hop_seconds), 1, features.stride)
+    return features.changed(stride=int(stride))
 
 
 def _background_index(settings: TrainSettings, manifest: Manifest) -> int | None:
@@ -185,6 +193,8 @@ def _background_index(settings: TrainSettings, manifest: Manifest) -> int | None
     if (name := tidy_text(settings.background)) not in manifest.classes:
         classes = ", ".join(map(repr, manifest.classes[:20]))
         raise InputError(f"--background: {name!r} is not a class of {manifest.name} ({classes})")
+    if len(manifest.classes) == 1:
+        raise InputError(f"--background: {name!r} is the only class, so nothing could fire")
     return manifest.classes.index(name)
 
 

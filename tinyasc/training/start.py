@@ -79,7 +79,8 @@ def _from_named(settings: TrainSettings, *, arrays: bool) -> tuple[TrainSettings
     if start.network.architecture is None and "model" not in settings.model_fields_set:
         raise InputError(f"{origin}: a run holds no code, so name its network with --model")
     network = start.network.model_dump() | {"relative_level": bool(start.network.relative_level)}
-    features = start.features.model_dump(exclude={"source"}) | settings.features
+    # The stride follows the task, and the weights do not depend on it.
+    features = start.features.model_dump(exclude={"source", "stride"}) | settings.features
     return settings.changed(**network, features=features), start
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -64,9 +64,11 @@ class Surroundings:
         noise, self.learnt = Sounds(spans, rate) if spans else None, span_stretches(spans)
         self.sources = {"--rooms": digest(rooms)} if rooms else {}
         self.sources |= {"--noise": noise.digest.hex()[:16]} if noise else {}
-        self._hop, self._acoustics = (
-            chosen.hop_length,
-            Acoustics(
+        self._hop = chosen.hop_length
+        # Generating rooms takes seconds, which a check of the data need not wait for.
+        self._acoustics = cache(
+            partial(
+                Acoustics,
                 chosen,
                 chosen.frames,
                 rooms=rooms,
@@ -90,8 +92,8 @@ class Surroundings:
             if (sound := sounds.sound_of.get(clips[index])) is not None:
                 centre = round(draw.middles[index] * self._hop)
                 speed = np.exp(random.uniform(-SPEED_RANGE, SPEED_RANGE))
-                spectrum = self._acoustics.spectrum(sounds.decoded(), sound, centre, speed)
-                windows[index] = self._acoustics.window(spectrum, random)
+                spectrum = self._acoustics().spectrum(sounds.decoded(), sound, centre, speed)
+                windows[index] = self._acoustics().window(spectrum, random)
 
 
 def _noise_not_held_out(

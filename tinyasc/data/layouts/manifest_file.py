@@ -21,6 +21,7 @@ from tinyasc.data.manifest import (
     tidy_text,
 )
 from tinyasc.data.pieces import group_pieces
+from tinyasc.data.splits import REVIEWED
 from tinyasc.data.tables import Table, read_table
 from tinyasc.errors import InputError, naming
 
@@ -126,14 +127,16 @@ def _clip(
     if "\0" in cells["filename"] or "\n" in cells["filename"]:
         raise InputError(f"{cells['filename']!r:.80} is not a file name")
     filename = os.path.normpath(cells["filename"].replace("\\", "/")).replace("\\", "/")
-    if (split := cells.get("split", "")) and not split_name(split):
+    split = cells.get("split", "")
+    side = REVIEWED if split == REVIEWED else split_name(split)
+    if split and not side:
         raise InputError(f"the split is {split!r}, not train, validation or test")
     return Clip(
         data.locate(filename),
         tidy_text(filename),
         (tidy_text(cells["label"]),) if cells.get("label") else (),
         spelling("group", cells.get("group", "")) or tidy_text(filename),
-        split_name(split),
+        side,
         fold_name(cells.get("fold", "")),
         spelling("device", cells.get("device", "")),
         *span,
@@ -242,7 +245,10 @@ def _require_one_label(path: Path, numbered: Sequence[tuple[int, Clip]], events:
         if len(parts) > 1 and parts <= labels:
             raise InputError(f"{path}: {label!r} joins other labels; {advice}, or rename this one")
     firsts: dict[Clip, str] = {}
+    denials = {f"-{label}" for label in labels}
     for line, clip in () if events else numbered:
+        if clip.labels[0] in denials:
+            continue
         if (first := firsts.setdefault(clip._replace(labels=()), *clip.labels)) != clip.labels[0]:
             both = f"{clip.filename} is both {first!r} and {clip.labels[0]!r}"
             raise InputError(f"{path}, line {line}: {both}; {advice}")
