@@ -118,7 +118,8 @@ def test_unreadable_silent_and_repeated_negatives_count_for_nothing(tmp_path, no
 def test_a_gap_is_on_the_side_of_its_recording(tmp_path):
     data = load_manifest(annotated(tmp_path / "data", "abcde", 2))
     split = split_clips(data)
-    negatives = load_negatives([sounds(tmp_path / "more", ["x.wav"])], data, split).clips
+    paths = [sounds(tmp_path / "more", ["x.wav"]), tmp_path / "data"]
+    negatives = load_negatives(paths, data, split).clips
     for side in SIDES:
         theirs = negatives[negatives["split"] == side]
         assert set(theirs["path"]) == set(data.clips["path"][getattr(split, side)])

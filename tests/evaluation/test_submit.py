@@ -5,7 +5,7 @@ import yaml
 
 import tinyasc
 from tests.graphs import Net
-from tests.tones import BANDS, tone, tone_metadata, write
+from tests.tones import BANDS, detector, tone, tone_metadata, write, write_model
 from tinyasc.tflite.metadata import with_metadata
 
 LABEL = "Test_TAU_task1_1"
@@ -22,9 +22,10 @@ def submit(model, tmp_path, cli):
     return call
 
 
-@pytest.mark.parametrize("folder", ["eval", "eval/audio"])
-def test_the_output_table(submit, tmp_path, folder):
-    assert submit(LABEL, folder=folder).status == 0
+@pytest.mark.parametrize(("folder", "changes"), [("eval", {}), ("eval/audio", detector())])
+def test_the_output_table(submit, tmp_path, folder, changes):
+    model = write_model(tmp_path / "model.tflite", **changes)
+    assert submit(LABEL, folder=folder, model=model).status == 0
     with (tmp_path / f"out/task1/{LABEL}/{LABEL}.output.csv").open() as stream:
         header, *rows = csv.reader(stream, delimiter="\t")
     assert header == ["filename", "scene_label", "high", "low", "mid"]

@@ -40,6 +40,19 @@ def test_a_stored_run_exports_the_same_model(stored, tmp_path):
     assert len(run.history()) == run.result["epochs"]
 
 
+def test_a_stored_detector_and_its_run_fire_the_same_events(tmp_path):
+    folder = Path(__file__).parent / "v2" / "detector"
+    expected = json.loads((folder / "events.json").read_text())
+    exported = tinyasc.export(folder / "run", output=tmp_path / "model.tflite")["model"]
+    point = open_run(folder / "run").record.metadata.operating_point
+    for model in (folder / "model.tflite", exported):
+        classifier = tinyasc.Classifier(model)
+        found = classifier.predict(folder / "beeps.wav", timeline=True)["segments"]
+        assert found == [pytest.approx(event, abs=0.02) for event in expected]
+        assert classifier.metadata.operating_point == point
+    assert (point.false_alarms, point.smoothing, point.pause, len(point.curve)) == (2, 2, 0.5, 11)
+
+
 def test_a_stored_settings_file_means_what_it_meant(stored):
     used = open_run(stored / "run").record.settings
     assert TrainSettings.from_options(read_toml(stored / "settings.toml")) == used.changed(

@@ -43,25 +43,22 @@ def load_negatives(
     """
     classes = data.classes if data else ()
     found: dict[tuple[str, float, float], Clip] = {}
-    labelled = cache(lambda: set(map(os.path.realpath, set(data.clips["path"]) if data else ())))
+    labelled = cache(lambda: _real_paths(data.clips) if data else set())
+    described = cache(lambda: _real_paths(data.negatives) if data else set())
     for path in paths:
         these = {
             (os.path.realpath(clip.path), clip.start, clip.end): clip._replace(labels=classes)
             for clip in _listed(Path(path).expanduser())
         }
-        if {key[0] for key in these} <= labelled():
+        if {key[0] for key in these} <= labelled() - described():
             raise InputError(
                 f"--negatives {path}: the data has labels for all of its recordings; "
                 "keep negatives outside the data's folder"
             )
-        found |= these
+        found |= {key: clip for key, clip in these.items() if key[0] not in described()}
+    if both := [found.pop(key).filename for key in list(found) if key[0] in labelled()]:
+        log.warning("--negatives: leaving out %d that the data has, such as %s", len(both), both[0])
     own = [data.negatives] if data else []
-    if data and found:
-        taken = labelled() | set(map(os.path.realpath, set(data.negatives["path"])))
-        if both := [found.pop(key).filename for key in list(found) if key[0] in taken]:
-            log.warning(
-                "--negatives: leaving out %d that the data has, such as %s", len(both), both[0]
-            )
     given = clip_rows(list(found.values())).rename(columns={"labels": "absent"})
     clips = pd.concat([*own, given], ignore_index=True)
     if data and split:
@@ -77,6 +74,10 @@ def load_negatives(
         targets=np.zeros((len(clips), len(classes)), bool),
         negatives=clips.iloc[:0],
     )
+
+
+def _real_paths(clips: pd.DataFrame) -> set[str]:
+    return set(map(os.path.realpath, set(clips["path"])))
 
 
 def _listed(path: Path) -> list[Clip]:

@@ -74,7 +74,8 @@ def submit(
 
 
 def _label_every_file(classifier: Classifier, folder: str | Path) -> list[Prediction]:
-    """The task has no "silence", so the network also answers for clips that would get no label."""
+    """The task has no "silence" or "unknown", so every clip gets one of the labels."""
+    classifier = classifier.changed(decision=classifier.metadata.decision.changed(events=None))
     files = find_inputs([folder], classifier.metadata.features)
     results, errors = predict_inputs(classifier, files)
     if errors:

@@ -64,7 +64,7 @@ def inherited_audio(option: str, run: Run, prepared: Prepared) -> pd.DataFrame:
     """
     if (learnt := learnt_audio(run)) is None:
         learnt = probably_learnt(run, prepared.manifest, prepared.features)
-    advice = "give both the same --fold and --split-seed"
+    advice = "give both the same --task, --fold and --split-seed"
     return unless_tested(learnt, prepared, origin=f"{option} {run.folder}", advice=advice)
 
 
