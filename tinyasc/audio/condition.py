@@ -115,7 +115,7 @@ class Meter:
 
     def mono(self, samples: np.ndarray, rate: int) -> np.ndarray:
         """Float32 (n, channels) at `rate` Hz to (n,), n at least 1."""
-        low, high = float(np.minimum.reduce(samples, None)), float(np.maximum.reduce(samples, None))
+        low, high = samples.item(samples.argmin()), samples.item(samples.argmax())
         if not math.isfinite(peak := max(high, -low)):
             raise InputError("it has non-finite samples (NaN or infinity)")
         if peak > _LOUDEST:
@@ -131,12 +131,12 @@ class Meter:
         mean = float(np.add.reduce(mono)) / len(mono)
         # Float32 would lose a faint sound beside a large offset.
         sound, left = (mono - mean, 0) if abs(mean) > (high - low) / 8 else (mono, mean)
-        energy = float(sound @ sound) - len(mono) * left**2
+        energy = float(sound.dot(sound)) - len(mono) * left**2
         self._sum += len(mono) * mean
         self._squares += energy + len(mono) * mean**2
         if self._fmax < 0.48 * rate and energy > 0:
             # A sine's correlation with its next sample is the cosine of its frequency.
-            correlation = (float(sound[1:] @ sound[:-1]) - len(mono) * left**2) / energy
+            correlation = (float(sound[1:].dot(sound[:-1])) - len(mono) * left**2) / energy
             if 1 - correlation > 0.85 * (1 - math.cos(2 * math.pi * self._fmax / rate)):
                 self._above += energy * self._share_above(sound - left)
         return mono

@@ -20,7 +20,13 @@ def log_mel(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     Frame i is centred on sample `i * hop_length`, with zeros beyond the two ends. A recording
     shorter than one window is filled with zeros, or with its last sample if it never reaches zero.
     """
-    return np.concatenate(list(log_mel_blocks([samples], settings)))
+    count = 1 + len(samples) // settings.hop_length
+    if count < settings.frames or len(samples) > _SAMPLES_AT_ONCE // 2:
+        return np.concatenate(list(log_mel_blocks([samples], settings)))
+    before = (settings.window_length + 1) // 2  # as a stream pads, which takes a fifth longer
+    padded = np.zeros(len(samples) + before + settings.window_length, np.float32)
+    padded[before : before + len(samples)] = samples
+    return _transform(padded, count, settings)
 
 
 def log_mel_blocks(
@@ -114,7 +120,9 @@ def _spectra(frames: np.ndarray, window: np.ndarray, settings: FeatureSettings) 
     """Magnitudes (frames, bins), or for power the squares of the bins' real and imaginary parts."""
     count, length = frames.shape
     padded = np.empty((count + -count % _FFT_LANES, settings.fft_size), np.float32)
-    padded[count:] = padded[:, length:] = 0
+    padded[count:].fill(0)
+    if length < settings.fft_size:
+        padded[:, length:] = 0
     np.multiply(frames, window, out=padded[:count, :length])
     # Only this FFT works in place. With a second array for each clip, glibc would return both to
     # the kernel every time. The first and the last bin, which have no weight, are left out.
@@ -136,7 +144,7 @@ def _filter_blocks(
         products = frames * (stops[first:] - starts[first]) * np.arange(1, len(bank) - first + 1)
         count = max(1, int((products < _ONE_THREAD).sum()))
         bands = slice(first, first + (count // 8 * 8 or count))  # whole vectors, if they fit
-        columns = slice(starts[bands].min(), stops[bands].max())
+        columns = slice(int(starts[bands].min()), int(stops[bands].max()))
         blocks.append((bands, columns, np.ascontiguousarray(bank[bands, columns].T)))
         first = bands.stop
     return blocks

@@ -168,7 +168,10 @@ def edge_frames(settings: FeatureSettings) -> int:
 
 def window_levels(windows: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Level in dBFS of log-mel windows (..., frames, bands). A full-scale sine has -3."""
-    return _levels(frame_powers(windows, settings), settings)
+    if settings.source == "arrays" or settings.spectrum == "magnitude":
+        return _levels(frame_powers(windows, settings), settings)
+    powers = np.exp(windows).reshape(*windows.shape[:-2], settings.frames * settings.bands)
+    return 10 * np.log10(powers.dot(_cell_shares(settings, settings.tables)))
 
 
 def strip_levels(frames: np.ndarray, settings: FeatureSettings) -> np.ndarray:
@@ -181,6 +184,13 @@ def strip_levels(frames: np.ndarray, settings: FeatureSettings) -> np.ndarray:
 
 def _levels(powers: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     return 10 * np.log10(powers @ _frame_shares(settings.frames, edge_frames(settings)))
+
+
+@lru_cache(maxsize=16)
+def _cell_shares(settings: FeatureSettings, _tables: bytes | None) -> np.ndarray:
+    """Both of a level's sums as one, which is quicker for a single window."""
+    shares = _frame_shares(settings.frames, edge_frames(settings))
+    return np.outer(shares, level_weights(settings)).ravel()
 
 
 @lru_cache(maxsize=16)

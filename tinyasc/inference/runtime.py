@@ -56,7 +56,15 @@ class Runtime:
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """Float inputs (n, ...), laid out as the graph's, to float64 logits (n, classes)."""
-        return dequantise(self.outputs(quantise(inputs, self.input)), self.output, np.float64)
+        stored = self.outputs(quantise(inputs, self.input))
+        if self.output.dtype == "int8":
+            return self._meanings.take(stored)
+        return dequantise(stored, self.output, np.float64)
+
+    @cached_property
+    def _meanings(self) -> np.ndarray:
+        """Of each int8 output, at its own value as an index. A look-up is quicker than two sums."""
+        return dequantise(np.arange(256).astype(np.int8), self.output, np.float64)
 
 
 def quantise(values: np.ndarray, tensor: Tensor) -> np.ndarray:

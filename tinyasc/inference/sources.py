@@ -15,7 +15,7 @@ from pydantic import Field
 
 from tinyasc.audio.condition import notes
 from tinyasc.audio.folders import ARRAY_SUFFIX, AUDIO_SUFFIXES, find_audio
-from tinyasc.audio.logmel import log_mel_blocks
+from tinyasc.audio.logmel import log_mel, log_mel_blocks
 from tinyasc.audio.recordings import Audio, Recording
 from tinyasc.audio.streams import Stream
 from tinyasc.audio.windows import window_blocks
@@ -115,17 +115,24 @@ class Source:
                 else f"{self._recording.name}: the model was trained on .npy arrays, so it cannot "
                 "compute its features from audio; give it .npy files of the same kind"
             )
-        frames = self._stored_frames() if is_features else self._audio_frames()
+        settings = self._settings
         if self._live:
-            return window_blocks(frames, self._settings)
-        ahead = list(islice(frames, 2))
-        if len(ahead) == 1 and len(ahead[0]) == self._settings.frames:
+            return window_blocks(self._audio_frames(self._recording), settings)
+        blocks = self._stored_frames() if is_features else iter(self._recording)
+        ahead = list(islice(blocks, 2))
+        frames: Iterator[np.ndarray] = chain(ahead, blocks)
+        if len(ahead) == 1 and not is_features:  # a short clip, which needs no stream
+            ahead, self.seconds = [log_mel(ahead[0], settings)], self._recording.seconds
+            frames = iter(ahead)
+        elif not is_features:
+            frames = self._audio_frames(frames)
+        if len(ahead) == 1 and len(ahead[0]) == settings.frames:
             return [(_FIRST, ahead[0][None])]
-        at_once = min(_FRAMES_AT_ONCE, 6 * WINDOWS_AT_ONCE * self._settings.stride)
-        return window_blocks(_read_ahead(chain(ahead, frames), at_once), self._settings)
+        at_once = min(_FRAMES_AT_ONCE, 6 * WINDOWS_AT_ONCE * settings.stride)
+        return window_blocks(_read_ahead(frames, at_once), settings)
 
-    def _audio_frames(self) -> Iterator[np.ndarray]:
-        yield from log_mel_blocks(self._recording, self._settings, live=self._live)
+    def _audio_frames(self, samples: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        yield from log_mel_blocks(samples, self._settings, live=self._live)
         self.seconds = self._recording.seconds
 
     def _stored_frames(self) -> Iterator[np.ndarray]:

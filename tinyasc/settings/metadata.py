@@ -35,7 +35,8 @@ class Normalisation(Settings):
 
     def apply(self, windows: np.ndarray) -> np.ndarray:
         """(..., frames, bands) to (..., bands, frames, 1), or (..., frames, bands, 1)."""
-        scaled = (windows - _float32(self.mean)) / _float32(self.std)
+        scaled = windows - _float32(self.mean)
+        scaled /= _float32(self.std)
         if self.unit_peak:
             scaled /= np.abs(scaled).max(axis=(-1, -2), keepdims=True, initial=1)
         return (scaled if self.frames_first else scaled.swapaxes(-1, -2))[..., None]
