@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 
 from tinyasc.errors import InputError
+from tinyasc.models.convsep_training import ConvSepModel
 from tinyasc.models.framework import Tensor, keras
 from tinyasc.models.level import RelativeLevel
 from tinyasc.models.own import own_logits
@@ -25,7 +26,8 @@ def build_model(
     if settings.architecture is None:
         return keras.Model(window, own_logits(x, settings.model, classes))
     vector = _vector(x, settings.architecture, settings, classes)
-    return keras.Model(window, keras.layers.Dense(classes, name="logits")(vector))
+    kind = ConvSepModel if settings.model == "convsep" else keras.Model
+    return kind(window, keras.layers.Dense(classes, name="logits")(vector))
 
 
 def _vector(x: Tensor, row: Architecture, settings: ModelSettings, classes: int) -> Tensor:

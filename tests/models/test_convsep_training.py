@@ -1,0 +1,27 @@
+import numpy as np
+
+from tinyasc.models import convsep_training
+from tinyasc.models.architectures import build_model
+from tinyasc.models.framework import keras, tf
+from tinyasc.settings.features import FeatureSettings
+from tinyasc.settings.model import ModelSettings
+
+
+def test_the_cheaper_pass_gives_the_outputs_gradients_and_statistics_of_the_layers(monkeypatch):
+    monkeypatch.setattr(convsep_training, "_WORTH_IT", 0)
+    settings = ModelSettings(model="convsep", filters="6-5", simpf="avg:0.5")
+    model, random = build_model(settings, FeatureSettings(bands=7), 3), np.random.default_rng(0)
+    for weight in model.trainable_weights:  # half of the norms fall
+        weight.assign(random.normal(0, 0.5, weight.shape))
+    start, windows = model.get_weights(), random.normal(2, 1, (4, 7, 51, 1)).astype(np.float32)
+    found = []
+    for network in (model, keras.Model(model.input, model.output)):
+        model.set_weights(start)
+        with tf.GradientTape() as tape:
+            logits = network(windows, training=True)
+            loss = tf.reduce_sum(tf.sin(logits))
+        gradients = tape.gradient(loss, model.trainable_weights, unconnected_gradients="zero")
+        found.append([logits, *gradients, *model.get_weights()])
+    assert any(not np.array_equal(ours, theirs) for ours, theirs in zip(*found, strict=True))
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=2e-5)

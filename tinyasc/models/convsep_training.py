@@ -1,0 +1,105 @@
+"""Conv-Sep's training pass in a cheaper order. It gives the gradients of its layers, one by one.
+
+Most of a plain step goes into batch norms and ELUs on whole maps. Here the first norm is folded
+into its convolution, and a module's last norm and ELU come after the pooling.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from tinyasc.models.framework import Tensor, keras, tf
+from tinyasc.models.layers import layers
+
+_fused = partial(tf.function, jit_compile=True, autograph=False)
+# Values in a window's first map. With fewer, a short run would not earn back the compiling.
+_WORTH_IT = 20_000
+
+
+class ConvSepModel(keras.Model):
+    """A chain of layers. A clone of it, as pruning and rounding make, is a plain model again."""
+
+    def call(self, x: Tensor, training: bool | None = None, mask: None = None) -> Tensor:
+        norms = [each for each in self.layers if isinstance(each, layers.BatchNormalization)]
+        is_large = np.prod(norms[0].output_shape[1:]) >= _WORTH_IT
+        if not (training and is_large and all(norm.trainable for norm in norms)):
+            return super().call(x, training, mask)
+        rest = self.layers[1:]
+        while rest:
+            match rest:
+                case [layers.SeparableConv2D() as conv, norm, _, pool, *rest]:
+                    x = _elu(_pooled_first(x, conv, norm, pool))
+                case [layers.Conv2D() as conv, norm, _, *rest]:
+                    x = _elu((_folded if x.shape[-1] == 1 else _unbiased)(x, conv, norm))
+                case [layer, *rest]:
+                    x = layer(x, training=True)
+        return x
+
+
+def _unbiased(x: Tensor, conv: layers.Conv2D, norm: layers.BatchNormalization) -> Tensor:
+    """A norm cancels the bias, so its gradient is zero and need not be summed."""
+    x = tf.nn.conv2d(x, conv.kernel, 1, "SAME")
+    return norm(tf.nn.bias_add(x, tf.stop_gradient(conv.bias)), training=True)
+
+
+def _folded(x: Tensor, conv: layers.Conv2D, norm: layers.BatchNormalization) -> Tensor:
+    """The outputs' statistics follow from those of the nine values under the kernel."""
+    patches = tf.nn.conv2d(x, np.eye(9, dtype=np.float32).reshape(3, 3, 1, 9), 1, "SAME")
+    patches, kernel = tf.reshape(patches, (-1, 9)), tf.reshape(conv.kernel, (9, -1))
+    mean, count = tf.reduce_mean(patches, 0, keepdims=True), _positions(x)
+    patches -= mean
+    covariance = tf.matmul(patches, patches, transpose_a=True) / count
+    variance = tf.reduce_sum(kernel * (covariance @ kernel), 0)
+    scale = _scale(norm, (mean @ kernel)[0] + conv.bias, variance, count)
+    normed = tf.nn.bias_add(patches @ (kernel * scale), norm.beta)
+    return tf.reshape(normed, (-1, *conv.output_shape[1:]))
+
+
+def _pooled_first(
+    x: Tensor, conv: layers.SeparableConv2D, norm: layers.BatchNormalization, pool: layers.MaxPool2D
+) -> Tensor:
+    """A maximum passes through all that rises, so channels whose norm falls are turned over."""
+    sign = tf.where(norm.gamma < 0, -1.0, 1.0)
+    x = tf.nn.depthwise_conv2d(x, conv.depthwise_kernel, (1, 1, 1, 1), "SAME")
+    x, mean, variance = _with_moments(tf.nn.conv2d(x, conv.pointwise_kernel * sign, 1, "SAME"))
+    scale = _scale(norm, mean * sign + conv.bias, variance, _positions(x))
+    return (pool(x) - mean) * (scale * sign) + norm.beta
+
+
+def _scale(norm: layers.BatchNormalization, mean: Tensor, var: Tensor, count: Tensor) -> Tensor:
+    """The factor of a norm for a batch with these statistics, which move the stored ones."""
+    for stored, now in ((norm.moving_mean, mean), (norm.moving_variance, var / (1 - 1 / count))):
+        stored.assign_add((1 - norm.momentum) * (now - stored))
+    return norm.gamma * tf.math.rsqrt(var + norm.epsilon)
+
+
+def _positions(x: Tensor) -> Tensor:
+    return tf.cast(tf.size(x) // x.shape[-1], tf.float32)
+
+
+@tf.custom_gradient
+def _with_moments(x: Tensor) -> Tensor:
+    """`x` and each channel's mean and variance, whose three gradients are added in one pass."""
+    (mean, variance), count = _moments(x), _positions(x)
+
+    def gradient(of_x: Tensor, of_mean: Tensor, of_variance: Tensor) -> Tensor:
+        slope = 2 * of_variance / count
+        return _plus_line(of_x, x, slope, of_mean / count - slope * mean)
+
+    return (tf.identity(x), mean, variance), gradient
+
+
+@tf.custom_gradient
+def _elu(x: Tensor) -> Tensor:
+    """TensorFlow's own gradient takes the exponential again."""
+    y = tf.nn.elu(x)
+    return y, lambda of_y: tf.raw_ops.EluGrad(gradients=of_y, outputs=y)
+
+
+@_fused
+def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """In one pass, around a value of the map so that no digits cancel."""
+    return tf.nn.normalize_moments(*tf.nn.sufficient_statistics(x, (0, 1, 2), x[0, 0, 0]))
+
+
+_plus_line = _fused(lambda base, x, slope, offset: base + x * slope + offset)
