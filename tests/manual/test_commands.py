@@ -162,9 +162,7 @@ class Terminal:
 
 
 @each(RUNNABLE)
-def test_the_examples_run(page, terminal, request):
-    if "benchmarks/tut2016.toml" in page.read_text("utf-8"):
-        request.getfixturevalue("shared")
+def test_the_examples_run(page, terminal):
     names = {}
     for language, text in blocks(page):
         if language == "sh":

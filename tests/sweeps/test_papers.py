@@ -1,15 +1,17 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests import layouts
 from tinyasc.data.layouts.table import load_manifest
+from tinyasc.models.pooling import pool
 from tinyasc.settings.model import ModelSettings
+from tinyasc.sweeps.jobs import Network
 from tinyasc.sweeps.points import expand
 from tinyasc.sweeps.sweep import sweep
-from tinyasc.sweeps.sweep_file import find_sweep, read_sweep, shipped_sweeps
+from tinyasc.sweeps.sweep_file import Sweep, as_grid, find_sweep, read_sweep, shipped_sweeps
+from tinyasc.training.preparation import prepare
 
 ROWS = {
     "dcase22-table3": 9,
@@ -19,9 +21,15 @@ ROWS = {
     "simpf-table4": 5,
     "simpf-table5": 5,
 }
+BASELINES = {
+    "report-claims": "convsep-48-48",
+    "simpf-claims": "convsep-48-48",
+    "equal-cycles": "convsep-48-48-avg2",
+    "default-pooling": "ascnet-m",
+}
 
 
-@pytest.mark.parametrize("name", shipped_sweeps())
+@pytest.mark.parametrize("name", ROWS)
 def test_each_row_of_a_table_is_a_row_of_its_sweep(name):
     published = read_sweep(find_sweep(name)).heading.published
     rows = sweep(name, dry_run=True)["rows"]
@@ -29,12 +37,26 @@ def test_each_row_of_a_table_is_a_row_of_its_sweep(name):
     assert {(row["data"], row["network"]) for row in rows} == published._by_network().keys()
 
 
-def test_the_sweep_on_real_scenes_has_both_models_and_ten_poolings(shared):
-    points = sweep(Path(__file__).parents[2] / "benchmarks" / "tut2016.toml", dry_run=True)[
-        "points"
-    ]
-    assert len({point["network"] for point in points}) == len(points) == 12
-    assert {(point["data"], point["fold"]) for point in points} == {("tut2016", "1")}
+def test_the_claims_start_with_their_baselines_and_share_its_runs(tmp_path):
+    data = {"data": [layouts.esc50(tmp_path / "esc")]}
+    claims = {name: expand(read_sweep(find_sweep(name)), data) for name in BASELINES}
+    assert shipped_sweeps().keys() == ROWS.keys() | BASELINES.keys()
+    for name, points in claims.items():
+        assert points[0].settings.network_name == BASELINES[name]
+        assert {point.settings.task for point in points} == {"classify"}
+    assert claims["report-claims"][0].options == claims["simpf-claims"][0].options
+
+
+@pytest.mark.parametrize("factor", [2, 4])
+def test_uniform_pooling_extracts_only_the_frames_that_the_layer_would_keep(tmp_path, factor):
+    options = {"data": layouts.esc50(tmp_path / "esc"), "fold": 2, "simpf": f"uniform:1/{factor}"}
+    plan = Sweep("here", [as_grid(options | {"model": "convsep", "recipe": "paper"}, tmp_path)])
+    (point,) = expand(plan, {})
+    every, fewer = (prepare(point.settings.changed(simpf=k)) for k in (None, options["simpf"]))
+    assert fewer.record.settings.simpf is None
+    assert fewer.features.settings == Network.of(point).features
+    whole, kept = (each.features.gather(each.features.starts[:1])[0].T for each in (every, fewer))
+    np.testing.assert_allclose(kept, pool(whole, options["simpf"]), atol=1e-3)
 
 
 def test_published_figures_need_the_papers_data_set(tmp_path):

@@ -108,6 +108,14 @@ def test_an_interrupted_sweep_shows_nothing_of_the_last_one_and_resumes(
     assert [point["int8_log_loss"] for point in sweep(path, out="out")["points"]] == [2, 4]
 
 
+def test_the_finished_rows_are_compared_without_training_the_rest(arrays, sweep_file, trained, cli):
+    path = sweep_file(SMALL + "filters = [2, 3, 4]")
+    sweep(path, filters=[2, 3])
+    first, second, third = cli("sweep", path, "--tables-only", "--json").json["rows"]
+    assert len(trained) == 2
+    assert (second["against_baseline"]["row"], third["status"]) == (first["row"], "waiting")
+
+
 def test_only_an_unchanged_point_is_served_again(arrays, sweep_file, trained):
     def answer(extra=""):
         return sweep(sweep_file(SMALL + extra))["points"][0]

@@ -12,7 +12,7 @@ from tinyasc.cli.train import WithTrainSettings
 from tinyasc.errors import CheckFailed
 from tinyasc.results.sweeps import SweepResult
 
-_FILE_HELP = "A sweep file, or a paper's table: dcase22-table3, or simpf-table1 to simpf-table5."
+_FILE_HELP = "A sweep file, or one of docs/papers.md, such as dcase22-table3 or simpf-claims."
 
 
 def register(app: typer.Typer) -> None:
@@ -25,6 +25,7 @@ def sweep(
     out: Annotated[Path | None, option("The sweep's folder. [default: runs/sweep-FILE]")] = None,
     dry_run: Annotated[bool, option("Check the file and list its points.", "--dry-run")] = False,
     costs_only: Annotated[bool, option("Cost each network; train none.", "--costs-only")] = False,
+    tables_only: Annotated[bool, option("Compare the finished rows.", "--tables-only")] = False,
     scheduler: SchedulerOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -34,9 +35,8 @@ def sweep(
     """
     if "negatives" in context.obj:  # all of them for each point, where a plain list is an axis
         context.obj["negatives"] = [context.obj["negatives"]]
-    result = tinyasc.sweep(
-        file, out=out, scheduler=scheduler, dry_run=dry_run, costs_only=costs_only, **context.obj
-    )
+    modes = {"dry_run": dry_run, "costs_only": costs_only, "tables_only": tables_only}
+    result = tinyasc.sweep(file, out=out, scheduler=scheduler, **modes, **context.obj)
     if json:
         print_json(result)
     else:

@@ -41,6 +41,7 @@ from tinyasc.tflite.budget import Budget, budget_counts
 from tinyasc.tflite.verdict import check_graph
 from tinyasc.training.microphones import microphone_gains
 from tinyasc.training.preparation import Prepared, prepare
+from tinyasc.training.presets import skip_dropped_frames
 
 SCORES = ("clip_accuracy", "window_accuracy", "log_loss", "map")
 # No microcontroller has the flash or the time for more, and building it would take minutes.
@@ -71,11 +72,12 @@ class Network:
     @classmethod
     def of(cls, point: Point, classes: int | None = None) -> Self:
         """`classes` is for a point without data."""
-        manifest, settings = point.manifest, point.settings.for_features(point.features)
+        settings, features = skip_dropped_frames(point.settings, point.features)
+        manifest, settings = point.manifest, settings.for_features(features)
         function = GIVEN_FUNCTIONS.get(settings.model)
         return cls(
             ModelSettings.parse(settings.model_dump(include=set(ModelSettings.model_fields))),
-            point.features,
+            features,
             classes=(classes or 0) if manifest is None else len(manifest.classes),
             multi_label=manifest is not None and manifest.multi_label,
             detector=settings.asks_to_detect,

@@ -23,6 +23,7 @@ from tinyasc.sweeps.tables import write_tables
 from tinyasc.sweeps.workers import Failure, Runner, workplace
 from tinyasc.text import printable
 from tinyasc.training.preparation import prepare
+from tinyasc.training.presets import skip_dropped_frames
 
 _MARK, _LOCK = ".sweep", ".sweep.lock"
 PLOT = "pareto.png"
@@ -39,12 +40,14 @@ def sweep(
     scheduler: str | None = None,
     dry_run: bool = False,
     costs_only: bool = False,
+    tables_only: bool = False,
     **options: Any,
 ) -> SweepResult:
     """Run a sweep file, or one of the papers' by name. The same call resumes it.
 
     `data` and `options`, which are those of `train`, replace the file's values. A list is an axis.
-    `dry_run` only lists the points, and `costs_only` trains none.
+    `dry_run` only lists the points, `costs_only` trains none, and `tables_only` compares the rows
+    that have finished.
     """
     path = find_sweep(file)
     plan = read_sweep(path)
@@ -58,7 +61,7 @@ def sweep(
         return listing
     stated = plan.heading.out and path.parent / Path(plan.heading.out).expanduser()
     with claimed(folder := Path(out or stated or RUNS / f"sweep-{path.stem}")):
-        result = run_points(plan, points, folder, scheduler=scheduler)
+        result = run_points(plan, points, folder, scheduler=scheduler, train=not tables_only)
         if any(row["runs"] for row in result["rows"]):
             from tinyasc.sweeps.plot import draw_plot
 
@@ -88,7 +91,13 @@ def claimed(out: Path) -> Iterator[None]:
 
 
 def run_points(
-    plan: Sweep, points: Sequence[Point], out: Path, *, scheduler: str | None, emulate: bool = True
+    plan: Sweep,
+    points: Sequence[Point],
+    out: Path,
+    *,
+    scheduler: str | None,
+    emulate: bool = True,
+    train: bool = True,
 ) -> SweepResult:
     """Check every point, then run those that `out` has no answer for, and update its tables."""
     with workplace(scheduler, out) as (runner, executor):
@@ -100,10 +109,12 @@ def run_points(
             training_job(point, digest, out, budget=plan.limits.budget, chip=chip): point
             for point, digest in inputs.items()
         }
-        for answers in _answers(plan, jobs, runner, f"points to train, in {out}"):
+        wanted = [job for job in jobs if train or job.stored()]
+        for answers in _answers(plan, wanted, runner, f"points to train, in {out}"):
             outcomes |= {jobs[job]: _judge(job, answers[job], plan.limits, out) for job in answers}
             (out / PLOT).unlink(missing_ok=True)
-            result = summarise(plan, points, outcomes, final=len(outcomes) == len(points))
+            final = len(outcomes) == len(points) or not train
+            result = summarise(plan, points, outcomes, final=final)
             write_tables(result, out)
     return result
 
@@ -164,10 +175,11 @@ def _check_data(points: Sequence[Point], executor: Executor | None) -> dict[Poin
                     f"{point.manifest.name}: among one class every answer is right, so there is "
                     "nothing to compare; train a detector, and score it with `evaluate --events`"
                 )
-            use = point.settings.model_dump_json(exclude=_NO_SAY_IN_DATA)
+            settings, features = skip_dropped_frames(point.settings, point.features)
+            use = settings.model_dump_json(exclude=_NO_SAY_IN_DATA)
             if use not in by_use:
                 if executor and point.manifest is not None:
-                    extract(point.manifest, point.features, executor=executor)
+                    extract(point.manifest, features, executor=executor)
                 by_use[use] = inputs_digest(prepare(point.settings))
             digests[point] = by_use[use]
     finally:

@@ -25,7 +25,7 @@ from tinyasc.settings.recipes import DETECTING
 from tinyasc.settings.training import NO_START, TrainSettings
 from tinyasc.training import statistics
 from tinyasc.training.negatives import Negatives, fingerprints, prepare_negatives
-from tinyasc.training.presets import resolve_features
+from tinyasc.training.presets import resolve_features, skip_dropped_frames
 from tinyasc.training.schedules import default_epochs
 from tinyasc.training.start import Start, choose_start
 from tinyasc.training.surroundings import ClipSounds, Surroundings, clip_sounds
@@ -82,7 +82,8 @@ def prepare(typed: TrainSettings) -> Prepared:
     if typed.asks_to_detect and manifest.has_arrays:
         raise InputError("--task detect needs audio to mix with other sound, and not .npy arrays")
     given_test_set(manifest, settings.fold)  # refuses a wrong fold before any audio is read
-    sparse = features = extract(manifest, resolve_features(settings, manifest))
+    settings, wanted = skip_dropped_frames(settings, resolve_features(settings, manifest))
+    sparse = features = extract(manifest, wanted)
     named = {*typed.model_fields_set, *typed.features}
     is_fresh = typed.start_from in (None, NO_START)
     if is_fresh and needs_general_model(settings, named, manifest, features):

@@ -7,7 +7,7 @@ from tinyasc.audio.recordings import Recording
 from tinyasc.data.manifest import Manifest
 from tinyasc.feature_cache.extraction import feature_settings
 from tinyasc.settings.features import FeatureSettings
-from tinyasc.settings.training import TrainSettings
+from tinyasc.settings.training import NO_START, TrainSettings
 
 _PROBED_CLIPS = 32
 _SIMPF_FRAME = {"window_length": 1024, "hop_length": 320}
@@ -19,6 +19,26 @@ def resolve_features(settings: TrainSettings, manifest: Manifest) -> FeatureSett
     whole = settings.recipe == "simpf" and not manifest.has_arrays
     preset = _whole_clips(settings, manifest) if whole else {}
     return feature_settings(manifest, preset | settings.features, model=settings)
+
+
+def skip_dropped_frames(
+    settings: TrainSettings, features: FeatureSettings
+) -> tuple[TrainSettings, FeatureSettings]:
+    """Uniform pooling of audio as a longer hop, which gives the same frames and computes no others.
+
+    Arrays come with all their frames, and weights to start from with their own layers.
+    """
+    kind, factor = settings.pooling or (None, 1)
+    is_free = features.source == "audio" and settings.start_from in (None, NO_START)
+    if kind != "uniform" or not is_free or factor > features.frames:
+        return settings, features
+    fewer = {
+        "hop_length": features.hop_length * factor,
+        "frames": features.frames // factor,
+        "stride": max(1, features.stride // factor),
+    }
+    settings = settings.changed(simpf=None, features=settings.features | fewer)
+    return settings, features.changed(**fewer)
 
 
 def _whole_clips(settings: TrainSettings, manifest: Manifest) -> dict[str, Any]:
