@@ -5,6 +5,7 @@ from tinyasc.models.architectures import build_model
 from tinyasc.models.framework import keras, tf
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.model import ModelSettings
+from tinyasc.training.compression import with_pruning
 
 
 def test_the_cheaper_pass_gives_the_outputs_gradients_and_statistics_of_the_layers(monkeypatch):
@@ -25,3 +26,8 @@ def test_the_cheaper_pass_gives_the_outputs_gradients_and_statistics_of_the_laye
     assert any(not np.array_equal(ours, theirs) for ours, theirs in zip(*found, strict=True))
     for ours, theirs in zip(*found, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=2e-5)
+
+
+def test_a_pruned_network_trains_through_its_wrappers():
+    model = build_model(ModelSettings(model="convsep", filters=32), FeatureSettings(bands=16), 3)
+    assert with_pruning(model, 0.5, 10)(tf.ones((2, 16, 51, 1)), training=True).shape == (2, 3)

@@ -17,12 +17,13 @@ _WORTH_IT = 20_000
 
 
 class ConvSepModel(keras.Model):
-    """A chain of layers. A clone of it, as pruning and rounding make, is a plain model again."""
+    """A chain of layers. Those that pruning or rounding have wrapped are called one by one."""
 
     def call(self, x: Tensor, training: bool | None = None, mask: None = None) -> Tensor:
         norms = [each for each in self.layers if isinstance(each, layers.BatchNormalization)]
-        is_large = np.prod(norms[0].output_shape[1:]) >= _WORTH_IT
-        if not (training and is_large and all(norm.trainable for norm in norms)):
+        is_plain = not any(isinstance(each, layers.Wrapper) for each in self.layers)
+        learns = training and is_plain and all(norm.trainable for norm in norms)
+        if not learns or np.prod(norms[0].input_shape[1:]) < _WORTH_IT:
             return super().call(x, training, mask)
         rest = self.layers[1:]
         while rest:
