@@ -89,7 +89,8 @@ def measure(arguments, folder):
 
 def steps(model):
     tinyasc = ["-m", "tinyasc"]
-    train = ["train", "--data", "tau", "--model", model, "--epochs", "1"]
+    # A burst and then silence would otherwise make a detector.
+    train = ["train", "--data", "tau", "--model", model, "--epochs", "1", "--task", "classify"]
     return {
         "extraction": [*tinyasc, "features", "tau", "--model", model],
         "warm start to first batch": ["-c", UNTIL_FIRST_BATCH, *train, "--out", "stopped"],

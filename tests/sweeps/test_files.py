@@ -103,7 +103,7 @@ def test_an_empty_file_is_not_a_sweep_of_the_defaults(sweep_file):
 def test_an_unknown_name_lists_the_papers_sweeps(cli):
     outcome = cli("sweep", "table9")
     assert outcome.status == 2
-    assert "dcase22-table3, simpf-table1" in outcome.err
+    assert "simpf-claims, simpf-table1" in outcome.err
 
 
 def test_a_folder_of_the_users_is_left_alone(arrays, sweep_file):

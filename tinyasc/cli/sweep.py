@@ -36,7 +36,7 @@ def sweep(
     if "negatives" in context.obj:  # all of them for each point, where a plain list is an axis
         context.obj["negatives"] = [context.obj["negatives"]]
     modes = {"dry_run": dry_run, "costs_only": costs_only, "tables_only": tables_only}
-    result = tinyasc.sweep(file, out=out, scheduler=scheduler, **modes, **context.obj)
+    result = tinyasc.sweep(file, out=out, scheduler=scheduler, **(modes | context.obj))
     if json:
         print_json(result)
     else:
