@@ -62,7 +62,9 @@ def _pooled_first(
     """A maximum passes through all that rises, so channels whose norm falls are turned over."""
     sign = tf.where(norm.gamma < 0, -1.0, 1.0)
     x = tf.nn.depthwise_conv2d(x, conv.depthwise_kernel, (1, 1, 1, 1), "SAME")
-    x, mean, variance = _with_moments(tf.nn.conv2d(x, conv.pointwise_kernel * sign, 1, "SAME"))
+    # As a product of matrices, the pointwise step needs no change of layout.
+    mixed = tf.reshape(x, (-1, x.shape[-1])) @ (conv.pointwise_kernel[0, 0] * sign)
+    x, mean, variance = _with_moments(tf.reshape(mixed, (-1, *conv.output_shape[1:])))
     scale = _scale(norm, mean * sign + conv.bias, variance, _positions(x))
     return (pool(x) - mean) * (scale * sign) + norm.beta
 

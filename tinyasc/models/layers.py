@@ -11,7 +11,10 @@ Pair = tuple[int, int]
 
 
 class Dropout(keras.layers.Layer):
-    """Dropout whose random state is a weight, so that a resumed run draws the same masks."""
+    """Dropout whose random state is a weight, so that a resumed run draws the same masks.
+
+    Drawing is most of its cost, so a value gets one random byte, and `rate` is rounded to 256ths.
+    """
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -22,8 +25,14 @@ class Dropout(keras.layers.Layer):
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         if not training:
             return inputs
-        seed = self.state.assign_add([0, 1])
-        return tf.nn.experimental.stateless_dropout(inputs, self.rate, seed, rng_alg="philox")
+        seed, size = self.state.assign_add([0, 1]), tf.size(inputs)
+        words = tf.random.stateless_uniform(
+            [size // 4 + 1], seed, None, None, tf.uint32, alg="philox"
+        )
+        draws = tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size]
+        dropped = round(256 * self.rate)
+        factors = tf.cast(draws >= dropped, tf.float32) * (256 / (256 - dropped))
+        return inputs * tf.reshape(factors, tf.shape(inputs))
 
 
 class Views(keras.layers.Layer):
