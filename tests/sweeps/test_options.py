@@ -26,7 +26,7 @@ def test_only_typed_settings_are_passed_on(command, cli, monkeypatch):
         with pytest.raises(Called) as called:
             cli(*command.split(), *arguments)
         own = {"out", "config", "scheduler", "dry_run", "costs_only", "folds", "budget"}
-        own.add("tables_only")
+        own |= {"tables_only", "record"}
         passed = {name: value for name, value in called.value.args[0].items() if name not in own}
         assert passed == expected | {"seed": 0}
 

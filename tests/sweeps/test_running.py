@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from itertools import cycle
 from pathlib import Path
 
@@ -114,6 +115,29 @@ def test_the_finished_rows_are_compared_without_training_the_rest(arrays, sweep_
     first, second, third = cli("sweep", path, "--tables-only", "--json").json["rows"]
     assert len(trained) == 2
     assert (second["against_baseline"]["row"], third["status"]) == (first["row"], "waiting")
+
+
+def test_a_record_continues_a_sweep_elsewhere_while_its_data_stays_the_same(
+    arrays, sweep_file, trained, cli
+):
+    path = sweep_file(SMALL + "filters = [2, 3]")
+    first = sweep(path, out="here", record="kept.xz", filters=2)["rows"][0]
+    moved = shutil.copytree(arrays, "elsewhere/arrays")
+    result = sweep(path, out="there", record="kept.xz", data=moved)
+    assert len(trained) == 2
+    assert [point["run"] is None for point in result["points"]] == [True, False]
+    assert result["rows"][0]["intervals"] == first["intervals"]
+    assert result["rows"][1]["against_baseline"]["row"] == 1
+
+    outcome = cli("sweep", path, "--record", "kept.xz")
+    assert "convsep-2-2, whose figures are from the record" in outcome.out
+    assert len(trained) == 2
+    np.save(arrays / "0-0.npy", np.load(arrays / "0-0.npy") + 1)
+    sweep(path, record="kept.xz", filters=2)
+    assert len(trained) == 3
+
+    with pytest.raises(InputError, match="not a sweep's record"):
+        sweep(path, record=path)
 
 
 def test_only_an_unchanged_point_is_served_again(arrays, sweep_file, trained):

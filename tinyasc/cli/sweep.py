@@ -23,6 +23,7 @@ def sweep(
     context: typer.Context,
     file: Annotated[str, typer.Argument(help=_FILE_HELP, show_default=False)],
     out: Annotated[Path | None, option("The sweep's folder. [default: runs/sweep-FILE]")] = None,
+    record: Annotated[Path | None, option("A small file that keeps finished points.")] = None,
     dry_run: Annotated[bool, option("Check the file and list its points.", "--dry-run")] = False,
     costs_only: Annotated[bool, option("Cost each network; train none.", "--costs-only")] = False,
     tables_only: Annotated[bool, option("Compare the finished rows.", "--tables-only")] = False,
@@ -36,7 +37,9 @@ def sweep(
     if "negatives" in context.obj:  # all of them for each point, where a plain list is an axis
         context.obj["negatives"] = [context.obj["negatives"]]
     modes = {"dry_run": dry_run, "costs_only": costs_only, "tables_only": tables_only}
-    result = tinyasc.sweep(file, out=out, scheduler=scheduler, **(modes | context.obj))
+    result = tinyasc.sweep(
+        file, out=out, scheduler=scheduler, record=record, **(modes | context.obj)
+    )
     if json:
         print_json(result)
     else:

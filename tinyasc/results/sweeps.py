@@ -67,7 +67,7 @@ class Outcome(Measures):
 
 
 class Fold(Outcome):
-    """`run` is the run folder, and `file` the .tflite file."""
+    """`run` is the run folder, and `file` the .tflite file. A point from a record has neither."""
 
     fold: str | None
     run: str | None
@@ -121,8 +121,8 @@ class SweepRow(Experiment, Outcome, Spreads):
 class BestRow(SweepRow):
     """`tied_with` lists the rows that fit, and that it is not shown to beat."""
 
-    run: str
-    file: str
+    run: str | None
+    file: str | None
     tied_with: list[int]
 
 

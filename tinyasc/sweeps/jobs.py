@@ -14,7 +14,7 @@ from importlib.machinery import PathFinder
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cloudpickle
 import filelock
@@ -51,6 +51,13 @@ type Chip = Mapping[str, Any] | None
 """The options of `benchmark` that say what to emulate, or None for no emulation."""
 type Answer = dict[str, Any]
 """Scores and costs, named as in a sweep's `points`, and in `clips` each side's clip table."""
+
+
+class Inputs(NamedTuple):
+    """Digests of what a run reads: with the frames as computed `here`, and `anywhere` the files."""
+
+    here: str
+    anywhere: str
 
 
 @dataclass(frozen=True)
@@ -146,7 +153,7 @@ class Trial:
 
         os.environ["TINYASC_CACHE"] = str(self.cache)
         prepared = prepare(self.settings)
-        if inputs_digest(prepared) != self.inputs:
+        if inputs_digest(prepared).here != self.inputs:
             raise InputError("its data or teacher has changed during the sweep; run it again")
         self.network.activate()
         result = train_prepared(prepared, self.run)
@@ -211,15 +218,23 @@ def training_job(point: Point, inputs: str, out: Path, *, budget: Budget, chip: 
     return Job(point.label, network, trial, file, (run / runs.RESULT, run / runs.WEIGHTS, model))
 
 
-def inputs_digest(prepared: Prepared) -> str:
+def inputs_digest(prepared: Prepared) -> Inputs:
     """Stands for what a run reads: audio, labels, split, teachers, first weights and sounds."""
     settings, split = prepared.record.settings, prepared.split
     teachers, files = [runs.open_run(teacher).digest() for teacher in settings.teacher], []
     if settings.microphones:
         microphone_gains(settings.microphones, prepared.features.settings)  # refuses bad ones
         files = list(map(Path, find_audio(settings.microphones)))
-    data = (prepared.manifest.fingerprint, prepared.features.fingerprint, prepared.record.sources)
-    return digest(data, split.validation, split.test, teachers, _files_digest(files))
+    clips, features, sources = (
+        prepared.manifest.fingerprint,
+        prepared.features,
+        prepared.record.sources,
+    )
+    rest = (split.validation, split.test, teachers, _files_digest(files))
+    return Inputs(
+        here=digest((clips, features.fingerprint, sources), *rest),
+        anywhere=leaks.digest([clips, features.file_ids, sources, *rest]),
+    )
 
 
 def digest(*parts: object) -> str:

@@ -131,7 +131,7 @@ def _pooled(records: Sequence[Row]) -> Row:
     row: Row = {
         "status": statuses.pop() if len(statuses) == 1 else "incomplete",
         "note": "; ".join(dict.fromkeys(record["note"] for record in records if record["note"])),
-        "runs": sum(record["run"] is not None for record in records),
+        "runs": sum(record["validation_log_loss"] is not None for record in records),
         "planned": len(records),
         "pareto": False,
         "intervals": {},

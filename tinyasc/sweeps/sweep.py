@@ -14,9 +14,18 @@ from tinyasc.feature_cache.extraction import extract
 from tinyasc.files import is_in_use, locked_if_free
 from tinyasc.results.sweeps import SweepResult
 from tinyasc.runs import RUNS
-from tinyasc.sweeps.jobs import Answer, Job, Network, costing_job, inputs_digest, training_job
+from tinyasc.sweeps.jobs import (
+    Answer,
+    Inputs,
+    Job,
+    Network,
+    costing_job,
+    inputs_digest,
+    training_job,
+)
 from tinyasc.sweeps.limits import Limits
 from tinyasc.sweeps.points import Point, expand, with_tasks
+from tinyasc.sweeps.record import Record, point_key
 from tinyasc.sweeps.summary import summarise
 from tinyasc.sweeps.sweep_file import Sweep, as_grid, find_sweep, read_sweep
 from tinyasc.sweeps.tables import write_tables
@@ -38,6 +47,7 @@ def sweep(
     out: str | Path | None = None,
     data: str | Path | None = None,
     scheduler: str | None = None,
+    record: str | Path | None = None,
     dry_run: bool = False,
     costs_only: bool = False,
     tables_only: bool = False,
@@ -47,7 +57,7 @@ def sweep(
 
     `data` and `options`, which are those of `train`, replace the file's values. A list is an axis.
     `dry_run` only lists the points, `costs_only` trains none, and `tables_only` compares the rows
-    that have finished.
+    that have finished. The file `record` keeps finished points' figures for any other machine.
     """
     path = find_sweep(file)
     plan = read_sweep(path)
@@ -60,8 +70,11 @@ def sweep(
     if dry_run:
         return listing
     stated = plan.heading.out and path.parent / Path(plan.heading.out).expanduser()
+    kept = None if record is None else Record.open(Path(record))
     with claimed(folder := Path(out or stated or RUNS / f"sweep-{path.stem}")):
-        result = run_points(plan, points, folder, scheduler=scheduler, train=not tables_only)
+        result = run_points(
+            plan, points, folder, scheduler=scheduler, train=not tables_only, record=kept
+        )
         if any(row["runs"] for row in result["rows"]):
             from tinyasc.sweeps.plot import draw_plot
 
@@ -98,6 +111,7 @@ def run_points(
     scheduler: str | None,
     emulate: bool = True,
     train: bool = True,
+    record: Record | None = None,
 ) -> SweepResult:
     """Check every point, then run those that `out` has no answer for, and update its tables."""
     with workplace(scheduler, out) as (runner, executor):
@@ -106,12 +120,19 @@ def run_points(
         inputs = _check_data([point for point in points if point not in outcomes], executor)
         chip = plan.limits.chip if emulate else None
         jobs = {
-            training_job(point, digest, out, budget=plan.limits.budget, chip=chip): point
+            training_job(point, digest.here, out, budget=plan.limits.budget, chip=chip): point
             for point, digest in inputs.items()
         }
+        keys = {job: point_key(point, inputs[point], plan.limits) for job, point in jobs.items()}
+        for job, key in keys.items():
+            if record and key in record.answers and not job.stored():
+                outcomes[jobs.pop(job)] = _judge(record.answers[key], plan.limits)
         wanted = [job for job in jobs if train or job.stored()]
         for answers in _answers(plan, wanted, runner, f"points to train, in {out}"):
-            outcomes |= {jobs[job]: _judge(job, answers[job], plan.limits, out) for job in answers}
+            for job, answer in answers.items():
+                outcomes[jobs[job]] = _judge(_with_paths(job, answer, out), plan.limits)
+            if record:
+                record.add({keys[job]: each for job, each in answers.items() if "clips" in each})
             (out / PLOT).unlink(missing_ok=True)
             final = len(outcomes) == len(points) or not train
             result = summarise(plan, points, outcomes, final=final)
@@ -158,7 +179,7 @@ def _screen(plan: Sweep, points: Sequence[Point], out: Path, runner: Runner) -> 
     return outcomes
 
 
-def _check_data(points: Sequence[Point], executor: Executor | None) -> dict[Point, str]:
+def _check_data(points: Sequence[Point], executor: Executor | None) -> dict[Point, Inputs]:
     """Extract features, refuse data that cannot be trained on, and give each `inputs_digest`."""
     by_use, digests, said = {}, {}, set()
 
@@ -187,14 +208,20 @@ def _check_data(points: Sequence[Point], executor: Executor | None) -> dict[Poin
     return digests
 
 
-def _judge(job: Job, answer: Answer, limits: Limits, out: Path) -> Answer:
-    """A training's answer with its status, and its paths as the user would type them."""
-    if "status" in answer:
+def _with_paths(job: Job, answer: Answer, out: Path) -> Answer:
+    """A training's answer with its run and its file, as the user would type them."""
+    if "clips" not in answer:
         return answer
     name = job.outputs[0].parent.name
-    answer = answer | {"run": str(out / "runs" / name)}
+    file = str(out / "models" / f"{name}.tflite") if "int8" in answer["clips"] else None
+    return answer | {"run": str(out / "runs" / name), "file": file}
+
+
+def _judge(answer: Answer, limits: Limits) -> Answer:
+    """A training's answer with its status."""
+    if "status" in answer:
+        return answer
     if "int8" not in answer["clips"]:
         return answer | {"status": "over budget"}
     excess = limits.excess(answer)  # trained weights can cost a little more than random ones did
-    file = str(out / "models" / f"{name}.tflite")
-    return answer | {"status": "over limits" if excess else "done", "note": excess, "file": file}
+    return answer | {"status": "over limits" if excess else "done", "note": excess}

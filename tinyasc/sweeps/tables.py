@@ -83,7 +83,8 @@ def remarks_of(result: SweepResult) -> list[str]:
         rivals = (row for row in rows if row["source"] == best["source"] and row["intervals"])
         by_loss = result["metric"] == "map" and any(row["validation_map"] is None for row in rivals)
         by = METRIC_NAMES["log_loss"] if by_loss else metric
-        choice = f"by validation {by}: row {best['row']}, {best['network']}, {best['file']}"
+        file = best["file"] or "whose figures are from the record, without a file"
+        choice = f"by validation {by}: row {best['row']}, {best['network']}, {file}"
         if tied := ", ".join(map(str, best["tied_with"])):
             remarks.append(f"No clear winner on {best['data']}, as row {tied} may be as good.")
         remarks.append(f"{'Chosen' if tied else 'Best that fits'} on {best['data']}, {choice}")
