@@ -43,7 +43,7 @@ def placeholders(tmp_path_factory):
         layouts.write_sound(Path("dog.wav"), 0, seconds=2)
         layouts.write_sound(Path("night.wav"), 1, seconds=5)
         layouts.class_folders(Path("sounds"), ["doorbell"], files=3)
-        for name in ("ring", "marked/day", "house/day"):
+        for name in ("ring", "marked/day", "house/day", "ambience/day"):
             layouts.write_sound(Path(f"{name}.wav"), int("house" in name), seconds=2)
         layouts.write_lines(Path("marked/day.txt"), ["0\t1\tdoorbell"])
         # A folder comes before the known data set of its name.
