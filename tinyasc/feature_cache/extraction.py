@@ -159,8 +159,7 @@ def extract_readable(
         store.compact({sources[index] for index in readable})
         entries = [store.entries[sources[index]] for index in readable]
         frames = store.frames()
-    rows = [(*entry.facts[:-1], *entry.facts.condition) for entry in entries]
-    facts = pd.DataFrame(np.array(rows, list(FACT_TYPES.items())))
+    facts = pd.DataFrame(np.array([entry.facts for entry in entries], list(FACT_TYPES.items())))
     starts = np.array([entry.first for entry in entries], np.int64)
     feature_set = FeatureSet(settings, frames, starts, facts["length"].to_numpy(), facts)
     messages = list(dict.fromkeys(failures.values()))

@@ -15,12 +15,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from tinyasc.audio.condition import Condition
 from tinyasc.errors import InputError
 from tinyasc.feature_cache.clips import FACT_TYPES, PART_PREFIX, Facts, Source, file_stamp
 from tinyasc.files import cache_folder
@@ -47,11 +46,18 @@ log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
-    """A clip's frames start at row `first`, and hold while its file's stamp is `stamp`."""
+    """A clip's frames start at row `first`, and hold while its file's stamp is `stamp`.
+
+    `facts` are in the order of `FACT_TYPES`: as `Facts`, a large set's would take seconds to load.
+    """
 
     stamp: str
     first: int
-    facts: Facts
+    facts: tuple[Any, ...]
+
+    @property
+    def length(self) -> int:
+        return self.facts[0]
 
 
 class Store:
@@ -67,12 +73,9 @@ class Store:
         self._saved_at = time.monotonic()
         if not self._file.is_file() or self._file.stat().st_size < self._length * self._row_bytes:
             self._rewrite({})
-        own = len(Facts._fields) - 1
         self.entries = {
-            Source(os.fsdecode(path), start, end): Entry(
-                stamp, first, Facts._make([*facts[:own], Condition._make(facts[own:])])
-            )
-            for path, start, end, stamp, first, *facts in index.execute("SELECT * FROM clips")
+            Source(os.fsdecode(row[0]), row[1], row[2]): Entry(row[3], row[4], row[5:])
+            for row in index.execute("SELECT * FROM clips")
         }
         self._remove_leftovers()
 
@@ -86,7 +89,7 @@ class Store:
         part.unlink()
         added = {}
         for source, stamp, facts in clips:
-            added[source] = Entry(stamp, self._length, facts)
+            added[source] = Entry(stamp, self._length, (*facts[:-1], *facts.condition))
             self._length += facts.length
         self.entries.update(added)
         self._insert(added)
@@ -104,7 +107,7 @@ class Store:
         """Drop the frames of files that were changed, deleted or cut anew, once they are two
         thirds of all.
         """
-        used = sum(self.entries[source].facts.length for source in in_use)
+        used = sum(self.entries[source].length for source in in_use)
         if 3 * used > self._length or self.folder != self.home:
             return
         paths = {source.path for source in in_use}
@@ -114,7 +117,7 @@ class Store:
             if source in in_use
             or (source.path not in paths and entry.stamp == file_stamp(source.path))
         }
-        if 3 * sum(entry.facts.length for entry in live.values()) < self._length:
+        if 3 * sum(entry.length for entry in live.values()) < self._length:
             self._rewrite(live)
 
     def frames(self) -> np.ndarray:
@@ -126,7 +129,7 @@ class Store:
     def _insert(self, entries: dict[Source, Entry]) -> None:
         marks = ", ".join("?" * (5 + len(FACT_TYPES)))
         rows = (
-            (os.fsencode(path), start, end, stamp, first, *facts[:-1], *facts.condition)
+            (os.fsencode(path), start, end, stamp, first, *facts)
             for (path, start, end), (stamp, first, facts) in entries.items()
         )
         self._index.executemany(f"INSERT OR REPLACE INTO clips VALUES ({marks})", rows)
@@ -140,9 +143,9 @@ class Store:
         self.entries = {}
         with self._file.open("wb") as stream:
             for source, entry in kept.items():
-                stream.write(old[entry.first : entry.first + entry.facts.length].data)
+                stream.write(old[entry.first : entry.first + entry.length].data)
                 self.entries[source] = entry._replace(first=self._length)
-                self._length += entry.facts.length
+                self._length += entry.length
         with self._index:  # all or nothing
             self._index.execute("DELETE FROM clips")
             self._insert(self.entries)
