@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -21,6 +22,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # a full collection would walk all of TensorFlow's modules
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -40,8 +45,12 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    if "PYTEST_XDIST_WORKER" in os.environ:  # Zig builds its helpers once for all workers
+        (zig := tmp_path_factory.getbasetemp().parent / "zig").mkdir(exist_ok=True)
+        (cache / "zig").symlink_to(zig)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TINYASC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TINYASC_CACHE", str(cache))
         yield
 
 

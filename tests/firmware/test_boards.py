@@ -111,18 +111,3 @@ def test_operators_that_the_npu_lacks_are_named(cli, tmp_path):
 def test_without_vela_the_extra_is_named(cli, small_model, monkeypatch):
     monkeypatch.setitem(sys.modules, "ethosu", None)
     assert "tinyasc[npu]" in cli("benchmark", small_model(), "--npu", "ethos-u55-128").err
-
-
-def test_a_sweep_takes_its_limits_from_the_board_and_costs_the_hop(tmp_path):
-    def sweep(hop):
-        settings = (
-            f'board = "stm32l476"\nflash = "300k"\nhop = {hop}\ncosts_only = true\nclasses = 3'
-        )
-        (tmp_path / "s.toml").write_text(f'{settings}\nmodel = "convsep"\nfilters = 8')
-        return tinyasc.sweep(tmp_path / "s.toml", out=tmp_path / "out")
-
-    slow, fast = sweep(1), sweep('"20 ms"')
-    assert slow["limits"] == {"load": 1, "ram": 96 * 1024, "flash": 300_000}
-    assert (slow["clock_mhz"], slow["rows"][0]["status"]) == (80, "costed")
-    assert (fast["rows"][0]["status"], "load" in fast["rows"][0]["note"]) == ("dropped", True)
-    assert "STM32L476RG at a hop of 0.02 s" in (tmp_path / "out/results.md").read_text()

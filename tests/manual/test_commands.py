@@ -1,6 +1,7 @@
 """The manual's `sh` and `python` blocks, run in order among the files that they name.
 
-A `toml` block whose first line is `# NAME.toml` is saved under that name. Training lasts one epoch.
+A `toml` block whose first line is `# NAME.toml` is saved under that name. Training lasts one epoch,
+and on a page that exports nothing, `train` stops when it has checked its settings and its data.
 `Terminal` has a method for each program, which says what is only parsed or looked up.
 """
 
@@ -26,6 +27,7 @@ from tests.manual.pages import PAGES, ROOT, blocks, each
 from tinyasc.cli.main import app
 from tinyasc.data import downloads
 from tinyasc.data.catalogue import DATASETS
+from tinyasc.runs import open_run
 from tinyasc.settings.training import TrainSettings
 from tinyasc.training.start import SHIPPED
 
@@ -49,7 +51,9 @@ def placeholders(tmp_path_factory):
         # A folder comes before the known data set of its name.
         for name in ("esc10", "esc50", "tau2022"):
             getattr(layouts, name)(Path(name))
-        tinyasc.train("recordings", filters=8, epochs=1, out="runs/first")
+        tinyasc.train(
+            "recordings", model="convsep", filters=4, sample_rate=16000, epochs=1, out="runs/first"
+        )
         shutil.copytree("runs/first", "runs/second")
         tinyasc.export("runs/first", output="model.tflite")
         shutil.copy("model.tflite", "birds.tflite")
@@ -77,9 +81,13 @@ def parse(arguments):
     return " ".join(names), command.make_context("tinyasc", rest).params
 
 
+def copy_of_the_first_run(_prepared, out, _on_folder):
+    return open_run(shutil.copytree("runs/first", out) if out else "runs/first").result
+
+
 class Terminal:
     def __init__(self, cli, monkeypatch):
-        self.cli, self.monkeypatch = cli, monkeypatch
+        self.cli, self.monkeypatch, self.trains = cli, monkeypatch, True
 
     def enter(self, line):
         """One command, which may have a `|` before it and a `>` or `&` after it."""
@@ -117,7 +125,10 @@ class Terminal:
             shutil.rmtree(values["out"], ignore_errors=True)  # the page makes this run itself
         shorter = {"train": ["--epochs", 1], "sweep": ["--dry-run"], "benchmark": ["--runs", 2]}
         on_target = values.get("target", "host") != "host"
-        outcome = self.cli(*arguments, *([] if on_target else shorter.get(name, [])))
+        with self.monkeypatch.context() as patch:
+            if name == "train" and not self.trains:
+                patch.setattr("tinyasc.training.run.train_prepared", copy_of_the_first_run)
+            outcome = self.cli(*arguments, *([] if on_target else shorter.get(name, [])))
         assert outcome.status == 0 and outcome.out, f"{shlex.join(arguments)}\n{outcome.err}"
         return outcome.out
 
@@ -163,7 +174,7 @@ class Terminal:
 
 @each(RUNNABLE)
 def test_the_examples_run(page, terminal):
-    names = {}
+    names, terminal.trains = {}, any("export" in text for _, text in blocks(page))
     for language, text in blocks(page):
         if language == "sh":
             for line in text.replace("\\\n", " ").splitlines():

@@ -10,8 +10,9 @@ import tinyasc
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 SHORTCUTS = {
-    "=10, epochs=20": "=10, epochs=1",
-    "epochs=20": "epochs=3",
+    "=10, epochs=20": '=10, epochs=1, model="dcase22", filters=4, sample_rate=16000',
+    "epochs=20": "epochs=1",
+    'model="ascnet-s"': 'model="convsep", filters=4',
     'model = "ascnet-s"': r'model = "convsep"\nfilters = 4',
     "simpf=poolings)": "simpf=(poolings := poolings[:2]))",
 }

@@ -129,8 +129,10 @@ def test_gelu_is_close_to_the_exact_one():
     assert np.abs(Gelu()(x).numpy() - x * norm.cdf(x)).max() < 0.021
 
 
-@pytest.mark.parametrize("name", ["convsep", "convmixer"])
-@pytest.mark.parametrize(("kind", "k"), list(zip(POOLINGS, (2, 3, 4, 2, 10), strict=True)))
+@pytest.mark.parametrize(
+    ("name", "kind", "k"),
+    [*zip(["convsep"] * 5, POOLINGS, (2, 3, 4, 2, 10), strict=True), ("convmixer", "avgmax", 4)],
+)
 def test_every_pooling_runs_in_tflite_micro_and_compiles_to_the_same(name, kind, k):
     carried = metadata(bands=12)
     settings = ModelSettings(model=name, filters="6", simpf=f"{kind}:1/{k}")

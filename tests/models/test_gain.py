@@ -58,7 +58,7 @@ def test_the_esc10_model_keeps_its_accuracy_40_db_down(shared):
     assert min(quieter) >= loud - 0.03
 
 
-def test_a_trained_model_hears_a_quiet_microphone(tmp_path):
+def test_a_trained_ascnet_keeps_its_level_blind_filters_and_hears_a_quiet_microphone(tmp_path):
     random, time = np.random.default_rng(0), np.arange(4000) / 8000
 
     def tone(hertz, decibels):
@@ -74,6 +74,9 @@ def test_a_trained_model_hears_a_quiet_microphone(tmp_path):
         patch.chdir(tmp_path)
         run = tinyasc.train("data", epochs=8, **small)
         classifier = tinyasc.Classifier(tinyasc.export(run["run"])["model"])
+    convolutions = [op for op in classifier.graph.operators if op.name == "CONV_2D"]
+    stems = [op.inputs[1].data for op in convolutions if op.inputs[0].shape == (1, 16, 12, 1)]
+    assert sum((stem.sum(axis=(1, 2, 3)) == 0).sum() for stem in stems) >= 2 + 1 + 2 + 6
     for hertz in (500, 2000):
         heard = [classifier.predict(tone(hertz, db), 8000) for db in (-2, -30, -55, -70)]
         assert [each["label"] for each in heard] == [str(hertz)] * 4

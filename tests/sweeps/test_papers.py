@@ -78,7 +78,12 @@ def test_published_figures_need_the_papers_data_set(tmp_path):
         ("simpf-table1", layouts.tau2019, "tau2019", {}),
         ("simpf-table3", layouts.esc50, "esc50", {"fold": 2}),
         ("simpf-table4", layouts.audioset, "audioset", {}),
-        ("simpf-table5", layouts.audioset, "audioset", {}),
+        (
+            "simpf-table5",
+            layouts.audioset,
+            "audioset",
+            {"model": "cnn10"},
+        ),  # as MobileNetV2 is slow
     ],
     ids=lambda value: value if "table" in str(value) else "",
 )

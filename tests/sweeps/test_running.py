@@ -258,3 +258,13 @@ def test_data_that_changes_during_a_sweep_fails_the_point(
 def test_two_sweeps_do_not_share_a_folder(arrays, sweep_file):
     with claimed(Path("out")), pytest.raises(InputError, match="another sweep is running"):
         sweep(sweep_file(SMALL), out="out")
+
+
+def test_a_sweep_takes_its_limits_from_the_board_and_costs_the_hop(sweep_file, jobs_run):
+    costs = 'costs_only = true\nclasses = 3\nmodel = "convsep"\nfilters = 8\n'
+    chip = 'board = "stm32l476"\nflash = "300k"\nhop = '
+    slow, fast = (sweep(sweep_file(costs + chip + hop), out="out") for hop in ("1", '"20 ms"'))
+    assert slow["limits"] == {"load": 1, "ram": 96 * 1024, "flash": 300_000}
+    assert (slow["clock_mhz"], slow["rows"][0]["status"]) == (80, "costed")
+    assert (fast["rows"][0]["status"], "load" in fast["rows"][0]["note"]) == ("dropped", True)
+    assert "STM32L476RG at a hop of 0.02 s" in Path("out/results.md").read_text()

@@ -29,6 +29,7 @@ def small(tones):
     return {
         "data": tones,
         "task": "classify",
+        "model": "dcase22",
         "filters": 8,
         "epochs": 12,
         "batch_size": 8,

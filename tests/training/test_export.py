@@ -31,13 +31,6 @@ def test_the_file_alone_gives_the_scores_that_export_prints(cli, run, tones):
     assert [result["label"] for result in heard["results"]] == ["high", None]
 
 
-def test_level_blind_filters_stay_so_in_int8(run):
-    graph = read_graph(tinyasc.export(run)["model"])
-    convolutions = [op for op in graph.operators if op.name == "CONV_2D"]
-    stems = [op.inputs[1].data for op in convolutions if op.inputs[0].shape == (1, 16, 12, 1)]
-    assert sum((stem.sum(axis=(1, 2, 3)) == 0).sum() for stem in stems) >= 2 + 1 + 2 + 6
-
-
 @pytest.mark.parametrize(
     ("shape", "summed"), [((3, 3, 5, 7), (0, 1)), ((1, 1, 40, 7), 2), ((300, 7), 0)]
 )
@@ -94,7 +87,9 @@ def test_a_run_whose_split_lists_no_test_clips_exports_without_scores(run, tmp_p
 
 
 def test_pruned_and_quantisation_aware_weights_reach_tflite_micro(small, tones):
-    result = tinyasc.train(**small | {"filters": 16, "prune": 0.5, "qat": True})
+    result = tinyasc.train(
+        **small | {"model": "ascnet-s", "filters": 16, "epochs": 6, "prune": 0.5, "qat": True}
+    )
     assert {epoch["phase"] for epoch in open_run().history()} == {"train", "prune", "refit", "qat"}
     exported = tinyasc.export()
     constants = [t.data for t in read_graph(exported["model"]).tensors if t.data is not None]
@@ -149,7 +144,7 @@ def test_arrays_on_any_scale_train_and_refuse_audio(tones, scale):
         np.save(f"{index}.npy", (bands - 5) * scale)
         rows.append(f"{index}.npy,{index % 2}")
     Path("list.csv").write_text("\n".join(rows))
-    tinyasc.train("list.csv", filters=8, epochs=15, batch_size=8)
+    tinyasc.train("list.csv", model="dcase22", filters=4, epochs=15, batch_size=8)
     exported = tinyasc.export()
     assert exported["exported"]["clip_accuracy"] == 1
     with pytest.raises(InputError, match="arrays"):

@@ -49,8 +49,7 @@ def built(function):
 
 def test_an_own_network_trains_and_its_run_opens_without_its_code(small, tmp_path, cli):
     (tmp_path / "my_nets.py").write_text(SOURCE)
-    options = {key: value for key, value in small.items() if key != "filters"}
-    run = tinyasc.train(model="my_nets:build", simpf="avg:0.5", **options)
+    run = tinyasc.train(**small | {"model": "my_nets:build", "filters": None, "simpf": "avg:0.5"})
     assert run["test"]["clip_accuracy"] == 1
     del sys.modules["my_nets"]
     (tmp_path / "imported").unlink()

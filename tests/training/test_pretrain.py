@@ -61,7 +61,10 @@ def test_an_interrupted_pretraining_ends_on_the_same_weights(
 
 def test_training_starts_from_the_file_and_mixes_in_the_users_noise(pretrained, tones, tmp_path):
     soundfile.write("hum.wav", np.sin(np.arange(8000) / 20) / 4, 8000)
-    start = {"start_from": pretrained["weights"], "noise": "hum.wav", "task": "classify"}
+    Path("rooms").mkdir()
+    soundfile.write("rooms/hall.wav", [0.9, 0, 0.3, 0, 0.1], 8000)
+    start = {"start_from": pretrained["weights"], "task": "classify"}
+    start |= {"noise": "hum.wav", "rooms": "rooms"}
     with pytest.raises(
         tinyasc.InputError, match=r"own\.npz: it was trained on . of this run's test"
     ):
@@ -73,7 +76,7 @@ def test_training_starts_from_the_file_and_mixes_in_the_users_noise(pretrained, 
     run, first = open_run(result["run"]), read_pretrained(tmp_path / pretrained["weights"])
     assert (result["model"], run.record.metadata.features) == ("earnet-s", first.record.features)
     np.testing.assert_allclose(run.weights()[0], first.weights[0], atol=1e-4)
-    assert {"--from", "--noise"} <= run.record.sources.keys()
+    assert {"--from", "--noise", "--rooms"} <= run.record.sources.keys()
     assert result["test"]["clip_accuracy"] > 0.7  # of three classes, by the last layer alone
 
 
@@ -97,7 +100,7 @@ def test_a_run_goes_on_from_another(run, small):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model": "convsep"}, "its model is ascnet-m, not convsep"),
+        ({"model": "convsep"}, "its model is dcase22, not convsep"),
         ({"sample_rate": 16000}, "its sample_rate is 8000, not 16000"),
         ({"split_seed": 5}, "--from .*trained on . of this run's test clips"),
     ],

@@ -52,9 +52,9 @@ def test_an_interrupted_run_resumes_to_the_same_model(run, small, monkeypatch, f
     with pytest.raises(type(fault)):
         tinyasc.train(**small)
     with pytest.raises(InputError, match="has not finished"):
-        tinyasc.export("runs/tones-ascnet-m-8-8-1")
+        tinyasc.export("runs/tones-dcase22-8-8-1")
     resumed = tinyasc.train(**small)["run"]
-    assert resumed == "runs/tones-ascnet-m-8-8-1"
+    assert resumed == "runs/tones-dcase22-8-8-1"
     assert len(saves) == 18 + 1
     assert same_weights(run, resumed)
     assert open_run(resumed).history() == open_run(run).history()
