@@ -22,15 +22,15 @@ SCENES = {"data": "tut2016", "epochs": 8, "batch_size": 16, "learning_rate": 0.0
 WORDS = {"data": "keywords", "epochs": 24, "sample_rate": 16000}
 SOUNDS = {"data": "esc50", "sample_rate": 16000}
 FEWER = ["none", "spectral:0.5", "spectral:0.25"]
-HALVES = [f"{kind}:0.5" for kind in ("spectral", "avg", "uniform", "max", "avgmax")]
-QUARTERS = [f"{kind}:0.25" for kind in ("spectral", "avg", "uniform")]
+KINDS = ("spectral", "avg", "uniform", "max", "avgmax")
+HALVES, QUARTERS = ([f"{kind}:{k}" for kind in KINDS] for k in (0.5, 0.25))
 NARROW = {"filters": 8, "simpf": ["none", "spectral:0.5", "avg:0.25"]}
 # The sweeps of one data set share a folder, and so the runs that they have in common.
 CLAIMS = {
     "fewer-frames-scenes": ("simpf-claims", SCENES | {"simpf": FEWER}),
-    "halves-scenes": ("simpf-claims", SCENES | {"simpf": HALVES}),
     "quarters-scenes": ("simpf-claims", SCENES | {"simpf": QUARTERS}),
     "mixer-scenes": ("report-claims", SCENES | {"filters": 48}),
+    "halves-scenes": ("simpf-claims", SCENES | {"simpf": HALVES}),
     "widths-scenes": ("report-claims", SCENES | {"model": "convsep"}),
     "equal-cycles": ("equal-cycles", WORDS),
     "default-pooling": ("default-pooling", WORDS),

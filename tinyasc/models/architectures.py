@@ -3,10 +3,10 @@
 from pkgutil import resolve_name
 
 from tinyasc.errors import InputError
-from tinyasc.models.convsep_training import ConvSepModel
 from tinyasc.models.framework import Tensor, keras
 from tinyasc.models.level import RelativeLevel
 from tinyasc.models.own import own_logits
+from tinyasc.models.report_training import ReportModel
 from tinyasc.models.simpf import simpf
 from tinyasc.settings.architectures import Architecture
 from tinyasc.settings.features import FeatureSettings
@@ -26,7 +26,7 @@ def build_model(
     if settings.architecture is None:
         return keras.Model(window, own_logits(x, settings.model, classes))
     vector = _vector(x, settings.architecture, settings, classes)
-    kind = ConvSepModel if settings.model == "convsep" else keras.Model
+    kind = ReportModel if settings.model in ("convsep", "convmixer") else keras.Model
     return kind(window, keras.layers.Dense(classes, name="logits")(vector))
 
 

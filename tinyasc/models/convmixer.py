@@ -4,12 +4,14 @@ from tinyasc.models.convsep import two_modules
 from tinyasc.models.framework import Tensor, tf
 from tinyasc.models.layers import batch_norm, layers
 
+GELU_SLOPE = 1.702
+
 
 class Gelu(layers.Layer):
     """GELU in its sigmoid form, within 0.021 of the exact one, which TFLite Micro lacks."""
 
     def call(self, inputs: Tensor) -> Tensor:
-        return inputs * tf.sigmoid(1.702 * inputs)
+        return inputs * tf.sigmoid(GELU_SLOPE * inputs)
 
 
 def convmixer(x: Tensor, widths: tuple[int, int]) -> Tensor:

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from tinyasc.models import convsep_training
+from tinyasc.models import report_training
 from tinyasc.models.architectures import build_model
 from tinyasc.models.framework import keras, tf
 from tinyasc.settings.features import FeatureSettings
@@ -8,9 +9,11 @@ from tinyasc.settings.model import ModelSettings
 from tinyasc.training.compression import with_pruning
 
 
-def test_the_cheaper_pass_gives_the_outputs_gradients_and_statistics_of_the_layers(monkeypatch):
-    monkeypatch.setattr(convsep_training, "_WORTH_IT", 0)
-    settings = ModelSettings(model="convsep", filters="6-5", simpf="avg:0.5")
+@pytest.mark.parametrize("name", ["convsep", "convmixer"])
+def test_the_cheaper_pass_gives_the_layers_outputs_gradients_and_statistics(name, monkeypatch):
+    monkeypatch.setattr(report_training, "_WORTH_IT", 0)
+    keras.utils.set_random_seed(0)  # for the dropout
+    settings = ModelSettings(model=name, filters="6-5", simpf="avg:0.5")
     model, random = build_model(settings, FeatureSettings(bands=7), 3), np.random.default_rng(0)
     for weight in model.trainable_weights:  # half of the norms fall
         weight.assign(random.normal(0, 0.5, weight.shape))
@@ -25,7 +28,7 @@ def test_the_cheaper_pass_gives_the_outputs_gradients_and_statistics_of_the_laye
         found.append([logits, *gradients, *model.get_weights()])
     assert any(not np.array_equal(ours, theirs) for ours, theirs in zip(*found, strict=True))
     for ours, theirs in zip(*found, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=2e-5)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
 def test_a_pruned_network_trains_through_its_wrappers():

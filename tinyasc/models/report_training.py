@@ -1,13 +1,15 @@
-"""Conv-Sep's training pass in a cheaper order. It gives the gradients of its layers, one by one.
+"""A cheaper training pass for the report's two networks, with the gradients of their layers.
 
-Most of a plain step goes into batch norms and ELUs on whole maps. Here the first norm is folded
-into its convolution, and a module's last norm and ELU come after the pooling.
+Most of a plain step goes into batch norms and activations on whole maps. In Conv-Sep the first norm
+is folded into its convolution, and a module's last norm and ELU come after the pooling. In
+Conv-mixer each bias, GELU and norm share their passes over the map.
 """
 
 from functools import partial
 
 import numpy as np
 
+from tinyasc.models.convmixer import GELU_SLOPE, Gelu
 from tinyasc.models.framework import Tensor, keras, tf
 from tinyasc.models.layers import layers
 
@@ -16,7 +18,7 @@ _fused = partial(tf.function, jit_compile=True, autograph=False)
 _WORTH_IT = 20_000
 
 
-class ConvSepModel(keras.Model):
+class ReportModel(keras.Model):
     """A chain of layers. Those that pruning or rounding have wrapped are called one by one."""
 
     def call(self, x: Tensor, training: bool | None = None, mask: None = None) -> Tensor:
@@ -28,6 +30,10 @@ class ConvSepModel(keras.Model):
         rest = self.layers[1:]
         while rest:
             match rest:
+                case [layers.DepthwiseConv2D() as conv, Gelu(), norm, layers.Add(), *rest]:
+                    x += _gelu_normed(_depthwise(x, conv), conv, norm)
+                case [layers.Conv2D() as conv, Gelu(), norm, *rest]:
+                    x = _gelu_normed(_pointwise(x, conv.kernel), conv, norm)
                 case [layers.SeparableConv2D() as conv, norm, _, pool, *rest]:
                     x = _elu(_pooled_first(x, conv, norm, pool))
                 case [layers.Conv2D() as conv, norm, _, *rest]:
@@ -61,12 +67,39 @@ def _pooled_first(
 ) -> Tensor:
     """A maximum passes through all that rises, so channels whose norm falls are turned over."""
     sign = tf.where(norm.gamma < 0, -1.0, 1.0)
-    x = tf.nn.depthwise_conv2d(x, conv.depthwise_kernel, (1, 1, 1, 1), "SAME")
-    # As a product of matrices, the pointwise step needs no change of layout.
-    mixed = tf.reshape(x, (-1, x.shape[-1])) @ (conv.pointwise_kernel[0, 0] * sign)
-    x, mean, variance = _with_moments(tf.reshape(mixed, (-1, *conv.output_shape[1:])))
+    x, mean, variance = _with_moments(_pointwise(_depthwise(x, conv), conv.pointwise_kernel * sign))
     scale = _scale(norm, mean * sign + conv.bias, variance, _positions(x))
     return (pool(x) - mean) * (scale * sign) + norm.beta
+
+
+def _depthwise(x: Tensor, conv: layers.Layer) -> Tensor:
+    return tf.nn.depthwise_conv2d(x, conv.depthwise_kernel, (1, 1, 1, 1), "SAME")
+
+
+def _pointwise(x: Tensor, kernel: Tensor) -> Tensor:
+    """As a product of matrices, it needs no change of layout."""
+    mixed = tf.reshape(x, (-1, x.shape[-1])) @ kernel[0, 0]
+    return tf.reshape(mixed, (-1, *x.shape[1:-1], kernel.shape[-1]))
+
+
+def _gelu_normed(x: Tensor, conv: layers.Layer, norm: layers.BatchNormalization) -> Tensor:
+    """All that follows the sums `x` of `conv`: its bias, GELU and `norm`."""
+    y, count = _gelu(tf.stop_gradient(x), tf.stop_gradient(conv.bias)), _positions(x)
+    mean, variance = _moments(y)
+    scale, spread = _scale(norm, mean, variance, count), tf.sqrt(variance + norm.epsilon)
+
+    @tf.custom_gradient
+    def normed(x: Tensor, bias: Tensor, _gamma: Tensor, beta: Tensor) -> Tensor:
+        def gradient(of_output: Tensor) -> tuple[Tensor, ...]:
+            of_beta, moment = _sums(of_output, y, mean)
+            slope = -scale * moment / (count * spread**2)
+            offset = -scale * of_beta / count - slope * mean
+            of_x = _gelu_gradient(of_output, x, bias, scale, slope, offset)
+            return of_x, tf.raw_ops.BiasAddGrad(out_backprop=of_x), moment / spread, of_beta
+
+        return _line(y, scale, beta - mean * scale), gradient
+
+    return normed(*map(tf.convert_to_tensor, (x, conv.bias, norm.gamma, norm.beta)))
 
 
 def _scale(norm: layers.BatchNormalization, mean: Tensor, var: Tensor, count: Tensor) -> Tensor:
@@ -105,4 +138,21 @@ def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
     return tf.nn.normalize_moments(*tf.nn.sufficient_statistics(x, (0, 1, 2), x[0, 0, 0]))
 
 
+@_fused
+def _sums(weights: Tensor, y: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+    return tf.reduce_sum(weights, (0, 1, 2)), tf.reduce_sum(weights * (y - mean), (0, 1, 2))
+
+
+@_fused
+def _gelu_gradient(
+    of_output: Tensor, x: Tensor, bias: Tensor, scale: Tensor, slope: Tensor, offset: Tensor
+) -> Tensor:
+    """GELU's output `y` has the gradient `of_output * scale + y * slope + offset`."""
+    gate = tf.sigmoid(GELU_SLOPE * (x + bias))
+    y = (x + bias) * gate
+    return (of_output * scale + y * slope + offset) * (gate + GELU_SLOPE * y * (1 - gate))
+
+
+_gelu = _fused(lambda x, bias: (x + bias) * tf.sigmoid(GELU_SLOPE * (x + bias)))
+_line = _fused(lambda x, slope, offset: x * slope + offset)
 _plus_line = _fused(lambda base, x, slope, offset: base + x * slope + offset)
