@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import tinyasc
-from tests.tones import RATE, detector, tone, write, write_model
-from tinyasc.tflite.metadata import without_metadata
+from tests.tones import RATE, detector, tone, tone_metadata, write, write_model
+from tinyasc.tflite.metadata import with_metadata
 
 MEASURED = {"false_alarms": 1, "negative_hours": 2, "curve": [(1, [0.9] * 3), (5, [0.6, 0.7, 0.8])]}
 
@@ -18,7 +18,7 @@ def test_a_stored_rate_goes_into_a_copy_that_check_shows(model, cli, tmp_path):
     content, copy = model.read_bytes(), tmp_path / "tones-tuned.tflite"
     assert "set for 5, on 2.00 hours" in cli("tune", model, "--false-alarms", 7).out
     assert model.read_bytes() == content
-    assert without_metadata(copy.read_bytes()) == without_metadata(content)
+    assert len({with_metadata(each, tone_metadata()) for each in (copy.read_bytes(), content)}) == 1
     assert tinyasc.check(copy)["events"]["thresholds"] == {"low": 0.6, "mid": 0.7, "high": 0.8}
     assert "thresholds for 1, 5." in cli("check", copy).out
     assert "exists" in cli("tune", model, "--false-alarms", 1).err

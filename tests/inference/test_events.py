@@ -11,9 +11,8 @@ import pytest
 import soundfile
 
 import tinyasc
+from tests.compiler.network.streaming_graphs import detector_file
 from tests.tones import RATE, detector, tone, write, write_model
-from tinyasc.tflite.metadata import read_metadata, with_metadata
-from tinyasc.tflite.reader import read_graph
 
 CURVE = [(0.1, [1.0] * 3), (1, [0.9] * 3), (10, [0.9, 0.9, 1.0])]
 
@@ -91,25 +90,32 @@ def test_a_stream_fires_each_event_once_and_ends_it_once(model, day, chunk):
 
 
 def test_litert_fires_the_events_of_the_generated_c(tmp_path):
-    """Thresholds in the midst of the scores, where LiteRT's own rounding gives other events."""
-    network, point = read_graph("everyday"), {"thresholds": [0.5] * 40, "smoothing": 3, "pause": 0}
-    plain = read_metadata(network)
-    kind = {"decision": {"events": point}, "features": plain.features.changed(stride=8)}
-    (path := tmp_path / "a.tflite").write_bytes(
-        with_metadata(network.content, plain.changed(multi_label=True, **kind))
-    )
-    sound = hiss(6) * np.repeat(np.random.default_rng(2).uniform(0.1, 3, 24), RATE // 4)
+    """Each threshold parts the two scores of the window in which LiteRT's rounding errs most."""
+    (path := tmp_path / "a.tflite").write_bytes(detector_file())
+    sound = hiss(3) * np.repeat(np.random.default_rng(2).uniform(1, 30, 48), RATE // 16)
     litert, compiled = (tinyasc.Classifier(path, runtime=each) for each in ("litert", "compiled"))
+
+    def set_thresholds(thresholds):
+        rule = {"events": {"thresholds": thresholds, "smoothing": 3, "pause": 0}}
+        litert.metadata = compiled.metadata = litert.metadata.changed(
+            multi_label=True, decision=rule
+        )
+
+    set_thresholds([0.5] * 3)
+    litert.runtime.is_litert = False
+    rough, exact = (each.track(sound).scores for each in (litert, compiled))
+    worst = np.abs(rough - exact).argmax(axis=0), range(3)
+    set_thresholds(((rough + exact)[worst] / 2).tolist())
 
     def times(classifier):
         events = classifier.predict(sound, timeline=True)["segments"]
         return [(event["label"], event["start"], event["end"]) for event in events]
 
-    assert times(litert) == (expected := times(compiled))
+    assert times(litert) != (expected := times(compiled))
+    litert.runtime.is_litert = True
+    assert times(litert) == expected
     windows = litert.stream().follow(np.array_split(sound, 50))
     assert sum(len(window["fired"]) for window in windows) == len(expected)
-    litert.runtime.is_litert = False
-    assert times(litert) != expected
 
 
 def test_label_tracks_hold_only_events_from_a_file_or_a_pipe(model, day, cli, monkeypatch):

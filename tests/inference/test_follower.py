@@ -9,7 +9,8 @@ from tinyasc import Classifier
 from tinyasc.decision.votes import hear
 from tinyasc.inference import hops
 from tinyasc.inference.follower import Follower
-from tinyasc.inference.runtime import load_runtime
+from tinyasc.inference.interpreters import litert_opener, micro_opener
+from tinyasc.inference.runtime import Runtime, load_runtime
 from tinyasc.settings.metadata import Metadata
 from tinyasc.tflite.streaming import Streaming
 from tinyasc.tflite.strides import fold_strides
@@ -58,6 +59,16 @@ def test_a_folded_stride_changes_no_output(shape, kernel, stride, padding, folds
     inputs = np.random.default_rng(0).integers(-128, 128, (3, *shape), np.int8)
     ours, plain = (load_runtime(graph, whole=whole, trusted=True) for whole in (False, True))
     np.testing.assert_array_equal(ours.outputs(inputs), plain.outputs(inputs))
+
+
+@pytest.mark.parametrize(("depth", "activation"), [(None, "NONE"), (16, "RELU")])
+def test_the_reference_rounds_a_dense_layer_as_tflite_micro_does(depth, activation):
+    net = Net((1, 4, 5, 16))
+    graph = net.graph(net.dense(net.input, 50, depth=depth, activation=activation, gain=3))
+    inputs = np.random.default_rng(0).integers(-60, 60, (200, 4, 5, 16), np.int8)
+    reference = Runtime(graph, litert_opener(graph, reference=True))
+    micro = Runtime(graph, micro_opener(graph))
+    np.testing.assert_array_equal(reference.outputs(inputs), micro.outputs(inputs))
 
 
 @pytest.mark.parametrize("chunk", [37, 80, 5000])

@@ -12,7 +12,7 @@ from tests.tones import FEATURES, tone, tone_metadata, tone_network, write, writ
 from tinyasc.audio.logmel import log_mel
 from tinyasc.audio.mel import mel_tables
 from tinyasc.errors import InputError
-from tinyasc.tflite.metadata import find_metadata, read_metadata, with_metadata, without_metadata
+from tinyasc.tflite.metadata import find_metadata, read_metadata, with_metadata
 from tinyasc.tflite.reader import parse_graph
 from tinyasc.tflite.verdict import check_graph
 from tinyasc.tflite.writer import pack_model, unpack_model
@@ -94,7 +94,6 @@ def test_format_1_opens_and_is_rewritten_as_the_newest():
     new = read_metadata(parse_graph(with_metadata(graph.content, old)))
     assert (old.format_version, new.format_version) == (1, 2)
     assert new.changed(format_version=1) == old
-    assert find_metadata(parse_graph(without_metadata(graph.content))) is None
 
 
 def test_the_filters_in_the_file_are_the_ones_in_use():

@@ -9,6 +9,7 @@ import numpy as np
 
 from tinyasc.errors import InputError
 from tinyasc.tflite.costs import activation_bytes
+from tinyasc.tflite.dense import with_dense_as_convolutions
 from tinyasc.tflite.graph import Graph
 from tinyasc.tflite.micro_support import missing_operators
 from tinyasc.tflite.strides import fold_strides
@@ -29,9 +30,8 @@ def litert_opener(
     Its `reference` kernels take ten times as long, and round as TFLite Micro's do.
     """
     edges = graph.inputs[0].index, graph.outputs[0].index
-    return partial(
-        _open_litert, graph.content, *edges, threads, needs_reset(graph), as_it_is, reference
-    )
+    content = with_dense_as_convolutions(graph.content) if reference else graph.content
+    return partial(_open_litert, content, *edges, threads, needs_reset(graph), as_it_is, reference)
 
 
 def micro_opener(graph: Graph) -> Opener:

@@ -33,11 +33,6 @@ def with_metadata(content: bytes, metadata: Metadata) -> bytes:
     return sealed.replace(own + _BLANK, own + _sha256(sealed))
 
 
-def without_metadata(content: bytes) -> bytes:
-    """The network alone, for an interpreter on a device, where the rest would only take flash."""
-    return _with_entries(content, {})
-
-
 def _with_entries(content: bytes, values: dict[str, bytes]) -> bytes:
     model = unpack_model(content)
     entries: list[schema.MetadataT] = []

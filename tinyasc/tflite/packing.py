@@ -10,7 +10,7 @@ from tinyasc.tflite.canonical import RESHAPES
 from tinyasc.tflite.graph import Graph, Operator, Tensor
 from tinyasc.tflite.operands import operand, require
 from tinyasc.tflite.strides import fold_strides
-from tinyasc.tflite.writer import pack_model, unpack_model
+from tinyasc.tflite.writer import new_operator, pack_model, unpack_model
 
 
 def pack_graph(graph: Graph) -> bytes:
@@ -32,7 +32,6 @@ class _Packer:
         self.main: Any = schema.SubGraphT(tensors=[], operators=[])
         model.subgraphs[0], model.signatureDefs, model.metadata = self.main, None, None
         self._places: dict[Tensor | None, int] = {None: -1}
-        self._codes: dict[str, int] = {}
 
     def add(self, operator: Operator) -> None:
         inputs, outputs = self.indices(operator.inputs), self.indices(operator.outputs)
@@ -68,16 +67,7 @@ class _Packer:
             self._new("RESHAPE", [*piece, self._integers(shape)], outputs)
 
     def _new(self, name: str, inputs: list[int], outputs: list[int], options: Any = None) -> None:
-        if name not in self._codes:
-            code, self._codes[name] = (
-                getattr(schema.BuiltinOperator, name),
-                len(self.model.operatorCodes),
-            )
-            self.model.operatorCodes.append(schema.OperatorCodeT(code, builtinCode=code))
-        kind = getattr(schema.BuiltinOptions, type(options).__name__[:-1]) if options else 0
-        self.main.operators.append(
-            schema.OperatorT(self._codes[name], inputs, outputs, kind, options)
-        )
+        self.main.operators.append(new_operator(self.model, name, inputs, outputs, options))
 
     def _integers(self, values: tuple[int, ...]) -> int:
         data = np.array(values, np.int32)

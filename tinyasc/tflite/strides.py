@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from tinyasc.tflite.writer import new_operator
+
 
 def fold_strides(model: Any) -> bool:
     """Rewrite such layers in a `schema.ModelT`; True if it had one. Tensors keep their indices."""
@@ -46,7 +48,8 @@ def _folded(operator: Any, model: Any) -> list[Any]:
     tensors += [source, kernel]
     convolution.inputs = [first, first + 1, *operator.inputs[2:]]
     convolution.builtinOptions = options
-    code, place = schema.BuiltinOperator.SPACE_TO_DEPTH, len(model.operatorCodes)
-    model.operatorCodes.append(schema.OperatorCodeT(code, builtinCode=code))
-    kind, block = schema.BuiltinOptions.SpaceToDepthOptions, schema.SpaceToDepthOptionsT(size)
-    return [schema.OperatorT(place, [operator.inputs[0]], [first], kind, block), convolution]
+    block = schema.SpaceToDepthOptionsT(size)
+    return [
+        new_operator(model, "SPACE_TO_DEPTH", [operator.inputs[0]], [first], block),
+        convolution,
+    ]

@@ -28,6 +28,17 @@ def unpack_model(content: bytes) -> Any:
     return model
 
 
+def new_operator(
+    model: Any, name: str, inputs: list[int], outputs: list[int], options: Any = None
+) -> Any:
+    """A `schema.OperatorT` on tensors' indices. `model` gets its code, if it lacks it."""
+    code = getattr(schema.BuiltinOperator, name)
+    if code not in (known := [each.builtinCode for each in model.operatorCodes]):
+        model.operatorCodes.append(schema.OperatorCodeT(code, builtinCode=code))
+    kind = getattr(schema.BuiltinOptions, type(options).__name__[:-1]) if options else 0
+    return schema.OperatorT([*known, code].index(code), inputs, outputs, kind, options)
+
+
 def pack_model(model: Any) -> bytes:
     """The bytes of a `schema.ModelT`. Its buffers hold bytes or arrays of uint8."""
     for index, buffer in enumerate(model.buffers):
