@@ -8,6 +8,7 @@ import numpy as np
 from tinyasc.audio.windows import frame_powers, window_powers
 from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.settings.recipes import Recipe
+from tinyasc.training.schedules import DETECTOR_STEPS
 from tinyasc.training.statistics import Clips
 
 # A window this far below its clip's loudest holds the pause around an event, not the event.
@@ -35,8 +36,9 @@ Sampler = Callable[[np.random.Generator], Iterator[Draw]]
 
 
 def steps_per_epoch(clips: Clips, recipe: Recipe) -> int:
-    """An epoch has as many examples as the clips have regular windows."""
-    return -(-len(clips.features.windows()[0]) // recipe.batch_size)
+    """An epoch has as many examples as the clips have regular windows; a detector's may have more."""
+    steps = -(-len(clips.features.windows()[0]) // recipe.batch_size)
+    return max(steps, DETECTOR_STEPS) if clips.activities else steps
 
 
 def sampler(clips: Clips, recipe: Recipe) -> Sampler:

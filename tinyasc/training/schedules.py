@@ -8,6 +8,7 @@ import numpy as np
 
 HALVE_AFTER, STOP_AFTER = 15, 30
 WARM_UP = 0.05
+DETECTOR_STEPS = 20  # the fewest in an epoch
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Schedule:
 def default_epochs(windows: int, *, fine_tuning: bool = False, detector: bool = False) -> int:
     """Examples grow with the fourth root of the data's size, or its square root in fine-tuning."""
     if detector:  # what is not its sounds takes as long to learn, however few they are
-        least = min(200, round(25_000 / windows))
+        least = round(40_000 / max(windows, 32 * DETECTOR_STEPS))
         return max(least, default_epochs(windows, fine_tuning=fine_tuning))
     if fine_tuning:
         return int(np.clip(round(900 / windows**0.5), 6, 100))
