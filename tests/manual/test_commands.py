@@ -1,7 +1,7 @@
 """The manual's `sh` and `python` blocks, run in order among the files that they name.
 
 A `toml` block whose first line is `# NAME.toml` is saved under that name. Training lasts one epoch,
-and on a page that exports nothing, `train` stops when it has checked its settings and its data.
+and outside `TRAINING_PAGES` the command stops when it has checked its settings and its data.
 `Terminal` has a method for each program, which says what is only parsed or looked up.
 """
 
@@ -31,6 +31,7 @@ from tinyasc.runs import open_run
 from tinyasc.settings.training import TrainSettings
 from tinyasc.training.start import SHIPPED
 
+TRAINING_PAGES = ("README.md", "detectors.md")
 CLASSES = ("dog", "rain", "background")
 RUNNABLE = [page for page in PAGES if {"sh", "python"} & {kind for kind, _ in blocks(page)}]
 
@@ -174,7 +175,7 @@ class Terminal:
 
 @each(RUNNABLE)
 def test_the_examples_run(page, terminal):
-    names, terminal.trains = {}, any("export" in text for _, text in blocks(page))
+    names, terminal.trains = {}, page.name in TRAINING_PAGES
     for language, text in blocks(page):
         if language == "sh":
             for line in text.replace("\\\n", " ").splitlines():

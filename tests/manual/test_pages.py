@@ -41,7 +41,7 @@ COMMANDS = commands(typer.main.get_command(app))
 REFERENCE = code_in(ROOT / "docs" / "commands.md")
 
 
-@each([*PAGES, *sorted(ROOT.glob("notebooks/*.ipynb")), *sorted(ROOT.glob("*/README.md"))])
+@each([*PAGES, *sorted(ROOT.glob("notebooks/*.ipynb")), *sorted(ROOT.glob("[!.]*/README.md"))])
 def test_relative_links_and_anchors_resolve(page):
     text = text_of(page)
     addresses = [link.attrs["href"] for link in inline(text, "link_open")]

@@ -1,6 +1,7 @@
 """What each released format version stored must go on giving the answers that it gave."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -60,8 +61,13 @@ def test_a_stored_settings_file_means_what_it_meant(stored):
     )
 
 
+@cache
+def stored_values(name):
+    filters = "2" if name in ("cnn10", "cnn14", "mobilenetv2") else None
+    model = build_model(ModelSettings(model=name, filters=filters), FeatureSettings(), 10)
+    return model.count_params()
+
+
 def test_every_network_still_takes_its_stored_weights(stored):
-    for name, values in answers(stored)["stored_values"].items():
-        filters = "2" if name in ("cnn10", "cnn14", "mobilenetv2") else None
-        model = build_model(ModelSettings(model=name, filters=filters), FeatureSettings(), 10)
-        assert model.count_params() == values, name
+    expected = answers(stored)["stored_values"]
+    assert {name: stored_values(name) for name in expected} == expected

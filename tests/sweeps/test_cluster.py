@@ -35,7 +35,7 @@ def scheduler():
 
 
 def kill_a_training_worker(workers, finished, listening):
-    while not finished.wait(0.02):
+    while not finished.wait(0.2):
         for worker in workers:
             with suppress(psutil.Error):
                 for child in worker.children():

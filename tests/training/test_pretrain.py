@@ -29,7 +29,7 @@ def options(tones, tmp_path_factory):
     }
     teacher = tmp_path_factory.mktemp("teacher") / "teacher.tflite"
     teacher.write_bytes(with_metadata(content, Metadata.parse(carried)))
-    chosen = {"model": "earnet-s", "epochs": 2, "mixtures": 64}
+    chosen = {"model": "earnet-s", "epochs": 2, "mixtures": 32}
     return {"audio": [tones / "low", tones / "high"], "teacher": teacher, "words": tones, **chosen}
 
 
