@@ -36,7 +36,7 @@ Sampler = Callable[[np.random.Generator], Iterator[Draw]]
 
 
 def steps_per_epoch(clips: Clips, recipe: Recipe) -> int:
-    """An epoch has as many examples as the clips have regular windows; a detector's may have more."""
+    """As many examples as the clips have regular windows; a detector may get more."""
     steps = -(-len(clips.features.windows()[0]) // recipe.batch_size)
     return max(steps, DETECTOR_STEPS) if clips.activities else steps
 
