@@ -14,6 +14,7 @@ from tinyasc.evaluation.operating_point import choose_operating_point, unmeasure
 from tinyasc.feature_cache.activity import activities
 from tinyasc.feature_cache.extraction import extract
 from tinyasc.feature_cache.feature_set import FeatureSet
+from tinyasc.models.pretrained import read_pretrained
 from tinyasc.runs import open_run
 from tinyasc.settings.decision import Decision
 from tinyasc.settings.features import FeatureSettings
@@ -21,6 +22,7 @@ from tinyasc.settings.metadata import Metadata, Normalisation
 from tinyasc.settings.training import TrainSettings
 from tinyasc.training import loop
 from tinyasc.training.preparation import prepare
+from tinyasc.training.start import SHIPPED
 
 RATE = 16000
 
@@ -60,7 +62,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def detector(home):
-    options = {"epochs": 24, "batch_size": 8, "refit": False, "false_alarms": 3}
+    options = {"epochs": 5, "batch_size": 8, "refit": False, "false_alarms": 3, "head_only": False}
     return tinyasc.train(home / "calls", negatives=home / "negatives", out=home / "run", **options)
 
 
@@ -84,6 +86,34 @@ def test_a_detector_of_one_class_fires_once_for_each_call_and_not_for_others(det
     point = classifier.metadata.operating_point
     assert point == open_run(detector["run"]).record.metadata.operating_point
     assert (point.false_alarms, point.negative_hours) == (3, pytest.approx(130 / 3600, abs=1e-3))
+
+
+def test_without_negatives_the_last_layer_learns_against_usual_sound(home):
+    run = open_run(tinyasc.train(home / "calls", negatives="none", epochs=8, refit=False)["run"])
+    *body, kernel, bias = run.weights()
+    shipped = read_pretrained(SHIPPED / "earnet-m.npz")
+    for ours, theirs in zip(body, shipped.weights[:-2], strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    mean, spread = shipped.usual.mean @ kernel + bias, np.linalg.norm(shipped.usual.factor @ kernel)
+    assert logit(run.record.metadata.operating_point.thresholds) > mean + 3.5 * spread
+    random = np.random.default_rng(1)
+    samples = with_call(hiss(12, random), 2, random)
+    samples[6 * RATE : 7 * RATE] += 0.2 * np.sin(np.arange(RATE) * 2 * np.pi * 300 / RATE)
+    samples[9 * RATE : 10 * RATE] *= 50
+    model = tinyasc.export(run.folder)["model"]
+    found = tinyasc.predict([write(Path("day.wav"), samples)], model=model, timeline=True)
+    (event,) = found["results"][0]["segments"]
+    assert event["start"] < 2.17 < event["end"]
+
+
+def test_all_layers_learn_when_negatives_or_compression_call_for_it(home):
+    def is_head_only(**options):
+        return prepared(home / "calls", **options).record.recipe.head_only
+
+    write(Path("night.wav"), hiss(16 * 60, np.random.default_rng(2)))
+    assert is_head_only(negatives=home / "negatives")
+    assert not is_head_only(negatives="night.wav")
+    assert not any(is_head_only(**each) for each in ({"prune": 0.5}, {"start_from": "none"}))
 
 
 def test_the_users_own_sound_among_the_negatives_is_listed(detector, home):

@@ -7,7 +7,7 @@ import soundfile
 import tinyasc
 from tests.graphs import Net
 from tinyasc.audio.recordings import read_audio
-from tinyasc.models.pretrained import read_pretrained
+from tinyasc.models.pretrained import UsualSound, read_pretrained
 from tinyasc.pretraining import student
 from tinyasc.pretraining.teacher import Teacher
 from tinyasc.runs import open_run
@@ -151,3 +151,11 @@ def test_noise_from_a_class_folder_leaves_out_its_held_out_files(small):
     assert len(training) < 10
     expected = span_stretches([Span(path) for path in training])["id"]
     assert sorted(prepared.surroundings.learnt["id"]) == sorted(expected)
+
+
+def test_draws_of_usual_sound_have_its_mean_and_covariance():
+    random = np.random.default_rng(0)
+    vectors = 3 + random.standard_normal((500, 4)) @ random.standard_normal((4, 6))
+    mean, factor = UsualSound.of(vectors)
+    np.testing.assert_allclose(mean, vectors.mean(axis=0))
+    np.testing.assert_allclose(factor.T @ factor, np.cov(vectors.T), atol=1e-9)

@@ -73,3 +73,8 @@ def logits_function(model: Network) -> Callable[[np.ndarray], np.ndarray]:
         return np.concatenate([forward(windows[first : first + size]).numpy() for first in firsts])
 
     return logits_of
+
+
+def vectors_function(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
+    """From normalised windows to what the last layer reads, (n, any)."""
+    return logits_function(keras.Model(model.input, model.layers[-1].input))

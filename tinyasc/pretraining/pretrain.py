@@ -13,7 +13,7 @@ from tinyasc.errors import InputError
 from tinyasc.evaluation import leaks
 from tinyasc.evaluation.microphones import read_responses
 from tinyasc.files import locked_if_free
-from tinyasc.models.pretrained import Pretrained, read_pretrained, write_pretrained
+from tinyasc.models.pretrained import read_pretrained, write_pretrained
 from tinyasc.pretraining.mixtures import Mixtures
 from tinyasc.pretraining.teacher import Teacher
 from tinyasc.results.pretraining import PretrainResult
@@ -100,7 +100,7 @@ def pretrain(
             raise InputError(f"{output}: another process is training towards it")
         logger.info(f"{'Resuming from' if checkpoint.exists() else 'Training with'} {checkpoint}")
         weights, history = distil(record, source, sample, start=start, checkpoint=checkpoint)
-        write_pretrained(output, Pretrained(record, weights))
+        write_pretrained(output, weights)
         checkpoint.unlink(missing_ok=True)
     lock.unlink(missing_ok=True)
     return {

@@ -9,7 +9,8 @@ import numpy as np
 
 from tinyasc.models.architectures import build_model
 from tinyasc.models.framework import Tensor, tf
-from tinyasc.models.pretrained import Pretrained
+from tinyasc.models.pretrained import Pretrained, UsualSound
+from tinyasc.models.trained import vectors_function
 from tinyasc.pretraining.mixtures import Mixtures, Pool
 from tinyasc.settings.pretraining import WeightsRecord
 from tinyasc.settings.recipes import Recipe
@@ -36,6 +37,7 @@ RECIPE = Recipe(
 # to so many frames and through other microphones.
 PASSES, SPARE_FRAMES = 8, 4
 EMBEDDING_WEIGHT, WORD_WEIGHT, TEMPERATURE = 4.0, 1.0, 2.0
+_USUAL = 8192  # mixtures behind the statistics of usual sound
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def distil(
     *,
     start: Pretrained | None,
     checkpoint: Path,
-) -> tuple[list[np.ndarray], list[Epoch]]:
+) -> tuple[Pretrained, list[Epoch]]:
     """Train from `start`, or resume from `checkpoint`; return the weights and the history.
 
     `sample` gives the embedding's mean and spread.
@@ -122,4 +124,6 @@ def distil(
     phase = Phase("pretrain", schedule, lambda r: ahead(epoch(r)), PASSES * steps, settings.seed)
     learner = Learner(model, model.weights, RECIPE, objective)
     history = fit(learner, phase, checkpoint=checkpoint, on_epoch=report)
-    return model.get_weights(), history
+    windows = mixtures.pool(min(settings.mixtures, _USUAL), np.random.default_rng(0)).windows
+    vectors = vectors_function(model)(record.normalisation.apply(windows[:, : features.frames]))
+    return Pretrained(record, model.get_weights(), UsualSound.of(vectors)), history

@@ -34,6 +34,7 @@ class RecipeOptions(TypedDict, total=False):
     frame_mask: float
     masks: int
     fine_tuning: bool
+    head_only: bool
     calibrate: bool
     refit: bool
     weight_exponent: float

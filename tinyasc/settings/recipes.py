@@ -1,5 +1,6 @@
 """How a network is trained."""
 
+from operator import not_
 from typing import Literal
 
 from pydantic import Field
@@ -36,6 +37,7 @@ class Recipe(Settings):
     masks: int = Field(default=1, ge=1, le=16)
 
     fine_tuning: bool = False
+    head_only: bool = Field(default=False, exclude_if=not_)
     calibrate: bool = False
     refit: bool = False
     weight_exponent: float = Field(default=0.0, ge=0, le=1)
@@ -76,3 +78,13 @@ FINE_TUNING = {
 SURROUNDINGS_SHARE = 0.3
 # And for a detector, whose logits are set against `unknown` and whose thresholds are measured.
 DETECTING = {"surroundings_share": 0.8, "calibrate": False, "quiet_share": 0.15}
+# A few clips are soon learnt; the negatives take the time.
+FEW_CLIPS = {"batch_size": 16, "negative_ratio": 3, "label_smoothing": 0}
+# With hardly any negatives, training all layers would teach that every real sound is a class.
+HEAD_ONLY = FINE_TUNING | {
+    "head_only": True,
+    "learning_rate": 0.02,
+    "weight_decay": 0,
+    "label_smoothing": 0,
+    "negative_ratio": 0.5,
+}

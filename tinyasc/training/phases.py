@@ -20,7 +20,7 @@ from tinyasc.training import compression
 from tinyasc.training.augmentation import Augmentation
 from tinyasc.training.batches import Batches, batches_of
 from tinyasc.training.examples import steps_per_epoch
-from tinyasc.training.head import fix_statistics, take_start
+from tinyasc.training.head import fix_statistics, reject_usual_sound, take_start
 from tinyasc.training.learner import Classification, Learner
 from tinyasc.training.loop import Epoch, Phase, fit
 from tinyasc.training.mining import Mining
@@ -71,7 +71,7 @@ class Training:
             record.recipe.schedule, record.recipe.epochs or 1, record.recipe.learning_rate
         )
         # Layers that a user's own network has frozen stay as they are.
-        learning = set(map(id, model.trainable_weights))
+        learning = set(map(id, model.trainable_weights[-2 if record.recipe.head_only else 0 :]))
         self._is_changeable.extend(id(w) in learning or not w.trainable for w in model.weights)
         if start := self.prepared.start:
             batches, random = (
@@ -80,8 +80,10 @@ class Training:
             )
             epochs_of_it = (batch for _ in range(first.epochs) for batch in batches(random))
             take_start(model, start, record.metadata.labels, epochs_of_it)
-            if record.recipe.fine_tuning:
+            if record.recipe.fine_tuning or record.recipe.head_only:
                 fix_statistics(model)
+            if record.recipe.head_only and record.metadata.is_detector and start.usual:
+                reject_usual_sound(model, start.usual, 1 / (1 + record.recipe.negative_ratio))
         learner = self._learner(model, model.weights)
         self._fit("train", learner, first, split.train)
         epochs = len(self.history)

@@ -21,7 +21,7 @@ from tinyasc.settings.decision import Decision
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Metadata, Provenance
 from tinyasc.settings.model import GENERAL_MODEL
-from tinyasc.settings.recipes import DETECTING
+from tinyasc.settings.recipes import DETECTING, FEW_CLIPS, HEAD_ONLY
 from tinyasc.settings.training import NO_START, TrainSettings
 from tinyasc.training import statistics
 from tinyasc.training.negatives import Negatives, fingerprints, prepare_negatives
@@ -34,6 +34,7 @@ from tinyasc.training.surroundings import ClipSounds, Surroundings, clip_sounds
 _STREAMING_HOP_SECONDS, _HOP_SECONDS = 0.16, 0.48
 # Generated sound alone is soon learnt.
 _OFFLINE_NEGATIVE_RATIO = 0.5
+_FEW_CLIPS, _FEW_HOURS = 150, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,8 @@ def prepare(typed: TrainSettings) -> Prepared:
     if detects:
         paths = _negative_paths(settings)
         negatives, held_out = prepare_negatives(paths, manifest, split, features)
-        usual = DETECTING | ({} if len(negatives) else {"negative_ratio": _OFFLINE_NEGATIVE_RATIO})
+        hours = negatives.hours + held_out.hours
+        usual = _detecting(settings, start, len(manifest.classes), len(learnt), hours)
         changes = settings.recipe_changes | usual | typed.recipe_changes
         settings = settings.changed(negatives=paths, recipe_changes=changes)
         features = replace(features, settings=at_detector_hop(features.settings, settings))
@@ -127,6 +129,7 @@ def prepare(typed: TrainSettings) -> Prepared:
     )
     windows = len(train_features.windows()[0])
     epochs = default_epochs(windows, fine_tuning=recipe.fine_tuning, detector=detects)
+    epochs = -(-epochs // 2) if recipe.head_only else epochs
     sources, surroundings = {"--from": digest(start.weights)} if start else {}, None
     if heard:
         sources["--negatives"] = digest(each.features.fingerprint for each in (negatives, held_out))
@@ -171,6 +174,21 @@ def split_and_task(
     if is_task_open(settings, manifest):
         return split_for_open_task(manifest, features, split)
     return split(manifest, detector=settings.asks_to_detect), settings.asks_to_detect
+
+
+def _detecting(
+    settings: TrainSettings, start: Start | None, classes: int, clips: int, hours: float
+) -> dict[str, float]:
+    """What a detector changes in its recipe, for so many `clips` and `hours` of negatives."""
+    is_default, is_few = settings.recipe == "default", clips <= _FEW_CLIPS
+    # Compression changes every layer, after which the statistics of usual sound no longer hold.
+    may_keep = is_default and start and start.usual and not (settings.prune or settings.qat)
+    should_keep = may_keep and (is_few or classes == 1) and hours < _FEW_HOURS
+    if settings.recipe_changes.get("head_only", should_keep):
+        return DETECTING | HEAD_ONLY
+    if not hours:
+        return DETECTING | {"negative_ratio": _OFFLINE_NEGATIVE_RATIO}
+    return DETECTING | (FEW_CLIPS if is_default and is_few and start else {})
 
 
 def _negative_paths(settings: TrainSettings) -> tuple[str, ...]:

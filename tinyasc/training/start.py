@@ -7,7 +7,7 @@ import numpy as np
 
 from tinyasc.data.manifest import Manifest
 from tinyasc.errors import InputError
-from tinyasc.models.pretrained import read_pretrained
+from tinyasc.models.pretrained import UsualSound, read_pretrained
 from tinyasc.runs import Run, open_run
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Normalisation
@@ -31,6 +31,7 @@ class Start:
     labels: tuple[str, ...] = ()
     run: Run | None = None
     heard: str = ""  # of a file: the fingerprints of its audio
+    usual: UsualSound | None = None  # likewise
 
     def conflict(self, settings: TrainSettings) -> str | None:
         """The first thing that the user chose and these weights cannot have, in words."""
@@ -94,6 +95,7 @@ def _open(path: Path) -> Start:
             record.normalisation,
             stored.weights,
             heard=record.heard,
+            usual=stored.usual,
         )
     run = open_run(path)
     metadata = run.record.metadata
