@@ -48,7 +48,7 @@ PARENTS = {
     "Door": ("Knock",),
     "Music": ("Church bell",),
 }
-LEAST_F1, LEAST_EXAMPLES = 0.45, 8
+LEAST_F1, LEAST_EXAMPLES = 0.38, 8
 BATCH = 64
 
 

@@ -13,6 +13,7 @@ from tinyasc.training.statistics import Clips
 
 # A window this far below its clip's loudest holds the pause around an event, not the event.
 ACTIVE_RANGE_DB = 25.0
+_INSIDE_SHARE = 0.5
 _FRAMES_AT_ONCE = 16_384
 _ONLY_START = np.zeros(1, int)
 
@@ -65,11 +66,15 @@ def _random_windows(clips: Clips, recipe: Recipe) -> Sampler:
     bounds = np.cumsum([0, *map(len, active)])
     all_starts = np.concatenate(active)
     chances, steps = _balanced_chances(clips), steps_per_epoch(clips, recipe)
+    last_starts = clips.features.lengths - clips.features.settings.frames
     jitter = clips.features.settings.frames // 10
 
     def epoch(random: np.random.Generator) -> Iterator[Draw]:
         for chosen in random.choice(len(chances), (steps, recipe.batch_size), p=chances):
             starts = all_starts[random.integers(bounds[chosen], bounds[chosen + 1])]
+            if clips.activities:  # a short file is also asked about as it is, off its centre
+                inside = starts.clip(0, last_starts[chosen])
+                starts = np.where(random.random(len(starts)) < _INSIDE_SHARE, inside, starts)
             # A clip of one window has one start, and would otherwise always look the same.
             starts += random.integers(-jitter, jitter + 1, len(starts))
             yield _draw(clips.features, chosen, starts, recipe, random)
