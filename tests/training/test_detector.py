@@ -116,6 +116,15 @@ def test_all_layers_learn_when_negatives_or_compression_call_for_it(home):
     assert not any(is_head_only(**each) for each in ({"prune": 0.5}, {"start_from": "none"}))
 
 
+def test_many_clips_without_negatives_are_mostly_heard_as_they_were_recorded():
+    random = np.random.default_rng(7)
+    for number in range(300):
+        rising = bool(number % 2)
+        write(Path(f"many/{rising}/{number}.wav"), with_call(hiss(1, random), 0.3, random, rising))
+    recipe = prepared("many", task="detect", negatives="none").record.recipe
+    assert (recipe.surroundings_share, recipe.mixup, recipe.head_only) == (0.3, 0, False)
+
+
 def test_the_users_own_sound_among_the_negatives_is_listed(detector, home):
     first = pd.read_csv(home / "run" / "suspects.csv").iloc[0]
     assert first["file"].endswith("long-b.wav")

@@ -23,6 +23,7 @@ class RecipeOptions(TypedDict, total=False):
     random_windows: bool
     surroundings_share: float
     negative_ratio: float
+    epochs_share: float
     time_stretch: float
     band_shift: float
     gain_db: float

@@ -15,6 +15,7 @@ class Recipe(Settings):
 
     schedule: Literal["cosine", "plateau", "constant"]
     epochs: int | None = Field(default=None, ge=1, le=100_000)
+    epochs_share: float = Field(default=1.0, gt=0, le=100, exclude_if=(1.0).__eq__)
     batch_size: int = Field(default=32, ge=2, le=4096)
     learning_rate: float = Field(default=1e-3, gt=0, le=1)
     weight_decay: float = Field(default=0.0, ge=0, le=10)
@@ -80,9 +81,20 @@ SURROUNDINGS_SHARE = 0.3
 DETECTING = {"surroundings_share": 0.8, "calibrate": False, "quiet_share": 0.15}
 # A few clips are soon learnt; the negatives take the time.
 FEW_CLIPS = {"batch_size": 16, "negative_ratio": 3, "label_smoothing": 0}
+# Many clips and no negatives: the full recipe in harsh rooms costs keywords three points.
+MANY_CLIPS = {
+    "epochs_share": 0.45,
+    "learning_rate": 2e-3,
+    "surroundings_share": SURROUNDINGS_SHARE,
+    "negative_ratio": 0.25,
+    "quiet_share": 0.1,
+    "mixup": 0,
+    "band_mask": 0,
+}
 # With hardly any negatives, training all layers would teach that every real sound is a class.
 HEAD_ONLY = FINE_TUNING | {
     "head_only": True,
+    "epochs_share": 0.5,
     "learning_rate": 0.02,
     "weight_decay": 0,
     "label_smoothing": 0,

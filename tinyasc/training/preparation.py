@@ -21,7 +21,7 @@ from tinyasc.settings.decision import Decision
 from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Metadata, Provenance
 from tinyasc.settings.model import GENERAL_MODEL
-from tinyasc.settings.recipes import DETECTING, FEW_CLIPS, HEAD_ONLY
+from tinyasc.settings.recipes import DETECTING, FEW_CLIPS, HEAD_ONLY, MANY_CLIPS
 from tinyasc.settings.training import NO_START, TrainSettings
 from tinyasc.training import statistics
 from tinyasc.training.negatives import Negatives, fingerprints, prepare_negatives
@@ -129,7 +129,7 @@ def prepare(typed: TrainSettings) -> Prepared:
     )
     windows = len(train_features.windows()[0])
     epochs = default_epochs(windows, fine_tuning=recipe.fine_tuning, detector=detects)
-    epochs = -(-epochs // 2) if recipe.head_only else epochs
+    epochs = max(1, round(epochs * recipe.epochs_share))
     sources, surroundings = {"--from": digest(start.weights)} if start else {}, None
     if heard:
         sources["--negatives"] = digest(each.features.fingerprint for each in (negatives, held_out))
@@ -186,6 +186,8 @@ def _detecting(
     should_keep = may_keep and (is_few or classes == 1) and hours < _FEW_HOURS
     if settings.recipe_changes.get("head_only", should_keep):
         return DETECTING | HEAD_ONLY
+    if not hours and is_default and start and not settings.full_recipe.fine_tuning:
+        return DETECTING | MANY_CLIPS
     if not hours:
         return DETECTING | {"negative_ratio": _OFFLINE_NEGATIVE_RATIO}
     return DETECTING | (FEW_CLIPS if is_default and is_few and start else {})
