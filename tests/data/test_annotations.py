@@ -34,6 +34,7 @@ FORMS = {
         "b c_labels.txt": "",
         "README.txt": "Two nights.",
     },
+    "a track from NumPy": {"a.txt": "1.0e+00\t2.0e+00\towl\n3.5e+00\t4.5e+00\tfrog", "b c.txt": ""},
     "labels in a folder": {"labels/a.txt": TRACK, "labels/b c.txt": ""},
     "Raven": {"a.Table.1.selections.txt": SELECTIONS, "b c.Table.1.selections.txt": RAVEN},
     "Raven over several files": {
@@ -283,3 +284,10 @@ def test_the_shared_layouts(shared, case, classes, column, counts, negatives):
     assert manifest.clips[column].value_counts().to_dict() == counts
     assert len(manifest.negatives) == negatives
     assert check_data(shared / "layout-cases" / case)["clips"] == len(manifest)
+
+
+def test_a_track_with_a_fault_in_its_first_line_is_told_so(tmp_path):
+    write_sound(tmp_path / "a.wav", seconds=6)
+    (tmp_path / "a.txt").write_text(TRACK.replace("1.000000", "n/a", 1))
+    with pytest.raises(InputError, match=r"a\.txt, line 1: the start is 'n/a'"):
+        load_manifest(tmp_path)

@@ -20,7 +20,7 @@ from tinyasc.data.pieces import group_pieces
 from tinyasc.data.tables import read_table, read_text
 from tinyasc.errors import InputError, naming
 
-_TRACK = re.compile(rb'\W*[\d.,:]+[ "]*\t[ "]*[\d.,:]+[ "]*\t')
+_TRACK = re.compile(rb'(?mi)^\W*(?:[\d.,:]+(?:e[-+]?\d+)?[ "]*\t[ "]*){2}')
 _TABLE = re.compile(rb"(?i)\b(begin|start|onset)")
 _LABEL_STUDIO = re.compile(rb'(?s)\W*\[.*"(annotations|annotation_id)"\s*:')
 
@@ -32,6 +32,12 @@ def read_label_files(data: DataPath) -> Manifest | None:
     texts = data.names((".txt", ".ann", ".csv", ".tsv")) if data.path.is_dir() else [data.path.name]
     tracks = {name for name in texts if _TRACK.match(_head(data.folder / name))}
     tables = {name for name in texts if name not in tracks and _is_table(data, name)}
+    # With a fault in its first line it is still a track, and reading it names the fault.
+    tracks |= {
+        name
+        for name in set(texts) - tables - tracks
+        if _TRACK.search(_head(data.folder / name)) and _recording_of(data, name, required=False)
+    }
     if not tracks and not tables:
         return None
     clips = []
