@@ -5,11 +5,12 @@ from contextlib import nullcontext
 import numpy as np
 
 from tinyasc.audio.logmel import log_mel
+from tinyasc.conversion.balance import channels_balanced
 from tinyasc.conversion.biases import with_corrected_biases
 from tinyasc.conversion.ranges import inside_chains, with_measured_ranges
 from tinyasc.conversion.repairs import tidy_conversion
 from tinyasc.conversion.rounding import kernels_rounded
-from tinyasc.models.framework import Tensor, quietly, tf
+from tinyasc.models.framework import Tensor, keras, quietly, tf
 from tinyasc.models.level import RelativeLevel
 from tinyasc.models.trained import FrozenNetwork, Network
 from tinyasc.settings.metadata import Metadata
@@ -36,7 +37,13 @@ def convert(
         return parse_graph(with_metadata(stored.content, metadata), name)
     if calibration is not None and any(isinstance(each, RelativeLevel) for each in model.layers):
         calibration = _at_every_gain(calibration, metadata)
+    with nullcontext() if calibration is None or qat else channels_balanced(model, calibration):
+        return _converted(model, metadata, calibration, name, qat=qat)
 
+
+def _converted(
+    model: keras.Model, metadata: Metadata, calibration: np.ndarray | None, name: str, *, qat: bool
+) -> Graph:
     def probabilities(window: Tensor) -> Tensor:
         logits = model(window, training=False)
         return tf.sigmoid(logits) if metadata.ends_in_sigmoid else tf.nn.softmax(logits)
