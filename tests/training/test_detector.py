@@ -21,6 +21,7 @@ from tinyasc.settings.features import FeatureSettings
 from tinyasc.settings.metadata import Metadata, Normalisation
 from tinyasc.settings.training import TrainSettings
 from tinyasc.training import loop
+from tinyasc.training.detector import half_across_a_room
 from tinyasc.training.preparation import prepare
 from tinyasc.training.start import SHIPPED
 
@@ -228,3 +229,15 @@ def test_thresholds_give_the_asked_rate_for_a_known_law(own_sounds):
     for rate, (threshold,) in choice.point.curve[2:-1]:
         assert logit(threshold) == pytest.approx(np.log(7200 / rate), abs=0.8)
     assert set(np.arange(own_sounds) * 50) <= set(choice.alarms["seconds"].round())
+
+
+def test_every_second_held_out_negative_gets_an_echo_and_noise():
+    settings = FeatureSettings(sample_rate=RATE, bands=4)
+    frames = np.full((3, 100, 4), -20, np.float32)
+    frames[:, 10:20] = 0
+    starts, lengths = np.array([200, 100, 0]), np.full(3, 100)
+    heard = half_across_a_room(FeatureSet(settings, frames.reshape(-1, 4), starts, lengths, None))
+    first, second, third = (heard.frames[start:][:100] for start in heard.starts)
+    np.testing.assert_array_equal([first, third], frames[:2])
+    before, burst, after = (np.exp(second[at : at + 3]).mean() for at in (5, 17, 20))
+    assert burst > after > 2 * before and 0.005 < before < 0.3

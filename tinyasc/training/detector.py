@@ -1,19 +1,23 @@
 """The end of a detector's training: its operating point, and the negatives that are suspect."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 from tinyasc.conversion.converter import convert
 from tinyasc.decision.votes import sigmoid
 from tinyasc.evaluation.operating_point import FEWEST_HOURS, choose_operating_point
+from tinyasc.feature_cache.feature_set import FeatureSet
 from tinyasc.inference.runtime import load_runtime
 from tinyasc.models.framework import keras
 from tinyasc.runs.folder import CALIBRATION, NEGATIVES, OPERATING_POINT, SUSPECTS
 from tinyasc.runs.storage import read_arrays, write_json, write_table
 from tinyasc.settings.decision import OperatingPoint
+from tinyasc.training.acoustics import HARSH, Random
 from tinyasc.training.preparation import Prepared
 
 logger = logging.getLogger(__name__)
@@ -44,8 +48,8 @@ def finish_detector(
         inputs = np.ascontiguousarray(inputs)
         graph = convert(model, metadata, calibration=inputs, name=folder.name, qat=settings.qat)
         logits_of, rate = load_runtime(graph, trusted=True).logits, settings.false_alarms or 1.0
-        positives = _placed(prepared)
-        choice = choose_operating_point(logits_of, metadata, held_out.features, rate, positives)
+        negatives, positives = half_across_a_room(held_out.features), _placed(prepared)
+        choice = choose_operating_point(logits_of, metadata, negatives, rate, positives)
         point, clips = choice.point, spans.iloc[choice.alarms["clip"]].reset_index()
         alarms = choice.alarms.assign(path=clips["path"], side="held out")
         alarms["seconds"] += clips["start"]
@@ -67,7 +71,7 @@ def finish_detector(
 
 
 def _placed(prepared: Prepared) -> list[tuple[int, np.ndarray]]:
-    """Training clips in the middle of a held-out negative's average spectrum, as noise."""
+    """Training clips with some quiet before and after them, in noise."""
     random, features = np.random.default_rng(0), prepared.features
     metadata, negatives = prepared.record.metadata, prepared.held_out_negatives.features
     count, frames, placed = features.settings.frames, np.asarray(features.frames), []
@@ -77,13 +81,44 @@ def _placed(prepared: Prepared) -> list[tuple[int, np.ndarray]]:
         first = max(0, random.choice(prepared.activities[clip].active) - most // 2)
         own = frames[features.starts[clip] :][first : features.lengths[clip]][:most]
         power = np.pad(np.exp(own), ((count + int(random.integers(count)), count), (0, 0)))
-        loudest = np.convolve(power.sum(axis=1), np.ones(count // 4 + 1), "valid").max()
-        colour = np.exp(negatives.gather(random.choice(negatives.starts))).mean(axis=0)
-        noise = colour / colour.sum() * random.gamma(3, 1 / 3, power.shape)
-        below = 10 ** (-random.uniform(*_PLACED_OVER_NOISE_DB) / 10) / (count // 4 + 1)
+        noisy = _in_noise(power, negatives, random)
         if metadata.labels[label] != metadata.background:
-            placed.append((label, np.log(power + noise * loudest * below, dtype=np.float32)))
+            placed.append((label, noisy))
     return placed
+
+
+def half_across_a_room(negatives: FeatureSet) -> FeatureSet:
+    """With every second piece in an echo and in noise, where other words sound more like one's own.
+
+    The echo is a decay of each band's power, which needs no samples.
+    """
+    random, pieces = np.random.default_rng(0), []
+    for index, (start, length) in enumerate(zip(negatives.starts, negatives.lengths, strict=True)):
+        frames = np.asarray(negatives.frames)[start : start + length]
+        if index % 2:
+            seconds = np.exp(random.uniform(*np.log(HARSH.decay_seconds)))
+            kept, power = 1e-6 ** (negatives.settings.hop_seconds / seconds), np.exp(frames)
+            echo = lfilter([1 - kept], [1, -kept], power, axis=0) * _speckle(power, random)
+            share = 1 / (1 + 10 ** (-random.uniform(*HARSH.echo_db) / 10))
+            frames = _in_noise((1 - share) * power + share * echo, negatives, random)
+        pieces.append(frames)
+    starts = np.cumsum(negatives.lengths) - negatives.lengths
+    return replace(negatives, frames=np.concatenate(pieces), starts=starts)
+
+
+def _in_noise(power: np.ndarray, negatives: FeatureSet, random: Random) -> np.ndarray:
+    """Log-mel frames of mel `power` (frames, bands), over a negative's average spectrum."""
+    span = negatives.settings.frames // 4 + 1
+    loudest = np.convolve(power.sum(axis=1), np.ones(span), "valid").max() / span
+    colour = np.exp(negatives.gather(random.choice(negatives.starts))).mean(axis=0)
+    noise = colour / colour.sum() * _speckle(power, random)
+    below = 10 ** (-random.uniform(*_PLACED_OVER_NOISE_DB) / 10)
+    return np.log(power + noise * loudest * below, dtype=np.float32)
+
+
+def _speckle(power: np.ndarray, random: Random) -> np.ndarray:
+    """How the mel powers of noise scatter around their mean."""
+    return random.gamma(3, 1 / 3, power.shape)
 
 
 def _write_suspects(suspects: pd.DataFrame, labels: tuple[str, ...], folder: Path) -> None:
