@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _joined_norms(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
     return norms if all(each.scale and each.center for each in norms) else []
 
 
-def _only_sources(layers: list[keras.layers.Layer], kind: type) -> list[keras.layers.Layer]:
+def _only_sources(layers: list[keras.layers.Layer], kind: Any) -> list[keras.layers.Layer]:
     """What `layers` read, if all of it is of this `kind` and is read by nothing else."""
     nodes = [node for layer in layers for node in layer.inbound_nodes]
     sources = [parent.layer for node in nodes for parent in node.parent_nodes]
