@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
 
 from tinyasc.conversion.converter import convert
 from tinyasc.decision.votes import sigmoid
@@ -92,6 +91,8 @@ def half_across_a_room(negatives: FeatureSet) -> FeatureSet:
 
     The echo is a decay of each band's power, which needs no samples.
     """
+    from scipy.signal import lfilter  # slow to import, and no other run needs it
+
     random, pieces = np.random.default_rng(0), []
     for index, (start, length) in enumerate(zip(negatives.starts, negatives.lengths, strict=True)):
         frames = np.asarray(negatives.frames)[start : start + length]
